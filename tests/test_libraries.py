@@ -327,3 +327,31 @@ def test_lightkube_keeps_its_client_and_the_timeout_of_a_watch_where_they_can_be
         client = lightkube.Client(lightkube.KubeConfig.from_file(path))
         assert client._client._watch_timeout.read is None
         assert client._client._client.base_url == "http://127.0.0.1:1"
+
+
+def test_oslo_config_takes_another_parser_and_lists_its_options(tmp_path, monkeypatch):
+    with relied_on("oslo.config", "placement/conf"):
+        from oslo_config import cfg, iniparser
+
+        class Parser(cfg.ConfigParser):
+            def parse(self):
+                iniparser.BaseParser.parse(self, ["[a]", "b = 1"])
+
+        monkeypatch.setattr(cfg, "ConfigParser", Parser)
+        conf = cfg.ConfigOpts()
+        conf.register_opt(option := cfg.IntOpt("b"), "a")
+        conf([], default_config_files=[str(tmp_path / "absent")], default_config_dirs=[])
+
+        assert conf.a.b == 1
+        assert [(e["opt"], group.name) for e, group in conf._all_opt_infos() if group] == [
+            (option, "a")
+        ]
+
+
+def test_oslo_policy_logs_a_rule_that_it_does_not_understand(caplog):
+    with relied_on("oslo.policy", "placement/api/auth/policy_files.py"):
+        from oslo_policy import policy
+
+        policy.Rules.from_dict({"a": "admin", "b": "role:a or"})
+
+        assert [each.name for each in caplog.records] == ["oslo_policy._parser"] * 2

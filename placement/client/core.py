@@ -71,11 +71,11 @@ class Core:
         self.timeout = timeout
         self.retries = retries
         self._tls, self._session = tls, session
-        secret = Path(token_file) if token_file else token
+        self._token_file = Path(token_file) if token_file and not session else None
         self._transport: Transport = (
             SessionTransport(self.url, session)
             if session
-            else TokenTransport(self.url, secret, tls)
+            else TokenTransport(self.url, self._token_file or token, tls)
         )
 
     @classmethod
@@ -117,7 +117,8 @@ class Core:
             raise SetupError("Give a cloud or a token, not both.")
         if not cloud:
             url = url or os.environ.get("PLACEMENT_URL")
-            token = token or os.environ.get("PLACEMENT_TOKEN")
+            if not (token or token_file):
+                token = discovery.clean_token(os.getenv("PLACEMENT_TOKEN", ""), "$PLACEMENT_TOKEN")
             cloud = None if url or token or token_file else os.environ.get("OS_CLOUD")
         if cloud:
             session, url = discovery.cloud_session(cloud, url, tls, timeout)
@@ -254,7 +255,10 @@ class Core:
     def _send(self, request: Request) -> Any:
         answer = self._transport.send(request)
         if answer.status >= 300:
-            raise errors.from_answer(*answer)
+            error = errors.from_answer(*answer)
+            if isinstance(error, errors.Unauthorized) and self._token_file:
+                error.args = (f"{error} {discovery.why_refused(self._token_file)}",)
+            raise error
         try:
             return orjson.loads(answer.body) if answer.body else None
         except orjson.JSONDecodeError:

@@ -1,25 +1,55 @@
 """Finding the service and the credentials for it."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from placement.client.options import Tls
-from placement.model import local
+from placement.model import local, text_files
 from placement.model.errors import SetupError
 
 if TYPE_CHECKING:
     from keystoneauth1.session import Session
 
 LOCAL_URL = f"http://{local.DEFAULT_ADDRESS}"
+_QUOTED = re.compile(r"""(["'`])(.*)\1""")
+_LIKE_A_TOKEN = re.compile(r"[0-9a-f]{64}|gAAAA[\w=-]{60,}")  # the service's own, or Keystone's
+_LABEL = re.compile(r"(export +)?(PLACEMENT_TOKEN|OS_TOKEN|token) *=|X-Auth-Token:", re.IGNORECASE)
 
 
 def read_token(path: Path) -> str:
+    """Return the token in a file, which may have blank lines and comments. No error shows it."""
+    if _LIKE_A_TOKEN.fullmatch(str(path)) and not path.exists():
+        raise SetupError("A token was given in place of a token file. Put it in $PLACEMENT_TOKEN.")
+    lines = enumerate(text_files.read_text(path, "token file").split("\n"), 1)
+    filled = [(number, line) for number, line in lines if line.strip()[:1] not in ("", "#")]
+    if len(filled) > 1:
+        place = text_files.at(path, filled[1][0])
+        raise SetupError(f"{place}: a token file must have only one line, with the token.")
+    if not (token := filled and clean_token(filled[0][1], text_files.at(path, filled[0][0]))):
+        raise SetupError(f"The token file {path} has no token.")
+    return token
+
+
+def why_refused(path: Path) -> str:
+    """Return a sentence on the file of a token that got a 401. It may have changed since."""
     try:
-        token = path.expanduser().read_text(encoding="utf-8-sig", errors="replace").strip()
-    except OSError as error:
-        raise SetupError(f"Cannot read the token file {path}: {error.strerror}.") from error
-    if not token:
-        raise SetupError(f"The token file {path} is empty.")
+        if not path.is_fifo():  # which gives its content only once
+            read_token(path)
+    except SetupError as error:
+        return str(error)
+    return f"The token is from {path}."
+
+
+def clean_token(text: str, place: str | None = None) -> str:
+    """Return a token without the blanks and quotes around it, or raise SetupError for `place`."""
+    token = quoted[2] if (quoted := _QUOTED.fullmatch(text.strip())) else text.strip()
+    subject = f"{place}: the token" if place else "The token"
+    if _LABEL.match(token):
+        raise SetupError(f"{subject} must stand alone, without a name before it.")
+    # Refused here, since the HTTP library would repeat the token in its error message.
+    if not re.fullmatch(r"[!-~]*", token):
+        raise SetupError(f"{subject} must be one word of printable ASCII characters.")
     return token
 
 

@@ -1,6 +1,5 @@
 """Sending one request, once: with a token, or through a keystoneauth session."""
 
-import re
 import ssl
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import urllib3
 
-from placement.client.discovery import read_token
+from placement.client.discovery import clean_token, read_token
 from placement.client.errors import ClientError, Unreachable
 from placement.client.options import Tls
 from placement.model.errors import SetupError
@@ -103,10 +102,7 @@ class TokenTransport:
 
 
 def _credentials_of(token: str | Path | None) -> dict[str, str]:
-    text = read_token(token) if isinstance(token, Path) else (token or "").strip()
-    # Refused here, since the HTTP library would repeat the token in its error message.
-    if not re.fullmatch(r"[!-~]*", text):
-        raise SetupError("The token must be one word of printable ASCII characters.")
+    text = read_token(token) if isinstance(token, Path) else clean_token(token or "")
     return {"X-Auth-Token": text} if text else {}
 
 

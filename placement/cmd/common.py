@@ -1,10 +1,9 @@
-"""What the commands share: the way to name a configuration, and the way to report an error."""
+"""What the commands share: the way to name a configuration, and the author of their writes."""
 
 import argparse
 from pathlib import Path
 
 from placement.cli import help_layout
-from placement.model.errors import SetupError, Unavailable
 from placement.model.identity import Author
 
 
@@ -41,7 +40,7 @@ def config_files(arguments: argparse.Namespace) -> list[str]:
 
     As in oslo.config, --config-file replaces the usual file, and --config-dir only adds to it.
     """
-    from placement.conf import loading
+    from placement.conf import loading, origins
 
     sources: list[str | Path] = arguments.config_sources
     if not sources:
@@ -50,24 +49,6 @@ def config_files(arguments: argparse.Namespace) -> list[str]:
     for source in sources:
         if isinstance(source, str):
             files.append(source)
-        elif (folder := source.expanduser()).is_dir():
-            files += sorted(str(path) for path in folder.glob("[!.]*.conf"))
         else:
-            raise SetupError(f"--config-dir: there is no folder {source}.")
+            files += origins.files_in(source.expanduser())
     return files
-
-
-def one_line(error: BaseException) -> str:
-    """Return an error's message on one line, with what the database driver said.
-
-    That part is for operators. A client of the API never sees it.
-    """
-    cause = error.__cause__ if isinstance(error, Unavailable) else error
-    driver_error = getattr(cause, "orig", None)
-    if driver_error is None:
-        message = str(error)
-    elif cause is error:
-        message = f"The database refused: {driver_error}"
-    else:
-        message = f"{error} ({driver_error})"
-    return " ".join(message.split())

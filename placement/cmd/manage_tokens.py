@@ -10,7 +10,7 @@ from prettytable import PrettyTable
 from placement.cli import times
 from placement.cli.terminal import printable
 from placement.cmd.tool import synced_database
-from placement.conf.loading import Configuration, as_setup_errors
+from placement.conf.loading import Configuration
 from placement.model.errors import SetupError, listed
 from placement.service import tokens
 
@@ -33,8 +33,7 @@ def create(configuration: Configuration, arguments: argparse.Namespace) -> None:
 def _warn_of_unknown_roles(configuration: Configuration, roles: list[str]) -> None:
     from placement.api.auth.policy import Policy
 
-    with as_setup_errors():
-        known = Policy(configuration.oslo).named_roles()
+    known = Policy(configuration.oslo).named_roles()
     for role in sorted({each for each in roles if each.lower() not in known}):
         print(
             f"Warning: no policy rule names the role {role}, so it allows nothing. "

@@ -8,6 +8,7 @@ from cliff.command import Command
 from placement.cli import help_layout, typed
 from placement.cmd import common
 from placement.model import local
+from placement.model.error_text import one_line
 from placement.model.errors import SetupError
 
 
@@ -41,8 +42,9 @@ class Serve(Command):
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         from placement.cmd import server
+        from placement.wsgi.assembly import START_UP_ERRORS
 
         try:
             server.run(common.config_files(parsed_args), parsed_args.bind, parsed_args.workers)
-        except server.START_UP_ERRORS as error:
-            raise SetupError(f"placement serve: {common.one_line(error)}") from error
+        except START_UP_ERRORS as error:
+            raise SetupError(f"placement serve: {one_line(error)}") from error

@@ -8,21 +8,21 @@ from pathlib import Path
 from typing import Any
 
 import flask
-import sqlalchemy as sa
 from gunicorn.app.base import BaseApplication
 from gunicorn.util import parse_address
 
+from placement.client.discovery import read_token
 from placement.cmd import common
 from placement.conf.loading import load
 from placement.db import schema
 from placement.db.connection.database import Database
 from placement.db.readiness import wait_for_server
 from placement.model import local
-from placement.model.errors import PlacementError, SetupError
+from placement.model.errors import SetupError
+from placement.model.text_files import Unreadable
 from placement.service import tokens
 from placement.wsgi import assembly
 
-START_UP_ERRORS = (PlacementError, sa.exc.DBAPIError, OSError)
 _GUNICORN_OPTIONS = {
     "worker_class": "placement.wsgi.worker.Worker",
     "threads": 4,
@@ -73,7 +73,7 @@ def _provide_admin_token(database: Database, path: Path) -> None:
 
     So a token that was revoked is not replaced.
     """
-    if path.exists() and database.read(tokens.was_issued, path.read_text().strip()):
+    if (token := _token_in(path)) and database.read(tokens.was_issued, token):
         return
     database.author = common.author("placement serve")
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -81,6 +81,17 @@ def _provide_admin_token(database: Database, path: Path) -> None:
     with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
         draft.write(database.write(tokens.create, ("admin", "service"), "local-admin") + "\n")
     Path(draft.name).replace(path)
+
+
+def _token_in(path: Path) -> str | None:
+    """Return the token in the file, or None if the file is missing or holds something else."""
+    try:
+        return read_token(path) if path.exists() else None
+    except Unreadable:
+        raise
+    except SetupError as error:
+        logging.getLogger(__name__).warning("%s The file gets a new admin token.", error)
+        return None
 
 
 class _Gunicorn(BaseApplication):  # type: ignore[misc]

@@ -8,15 +8,18 @@ from enum import IntEnum
 
 import sqlalchemy as sa
 from oslo_config import cfg
+from oslo_log import log
+from oslo_middleware.opts import list_opts_cors
 from prettytable import PrettyTable
 
 from placement.api.auth import authenticators
 from placement.api.auth.policy import Policy
-from placement.cmd import common
 from placement.cmd.tool import Tool, open_database
-from placement.conf.loading import Configuration, as_setup_errors
+from placement.conf import values
+from placement.conf.loading import Configuration
 from placement.db import schema, unfinished_import
 from placement.db.connection.database import Database
+from placement.model.error_text import one_line
 from placement.model.errors import SetupError
 from placement.service.moving.importing import rehearsal
 
@@ -53,11 +56,19 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _check(configuration: Configuration, arguments: argparse.Namespace) -> int:
+    configuration.reread(_register_web_options)
     with open_database(configuration.settings) as database:
         findings = {"Schema": database.read(_schema), "Policy": _policy(configuration.oslo)}
         findings |= _authentication(configuration, database, debug=arguments.debug)
     print(_as_json(findings) if arguments.json else _as_table(findings))
     return int(max(result for result, _ in findings.values()))
+
+
+def _register_web_options(conf: cfg.ConfigOpts) -> None:
+    """Register the options that only the service reads, so that their values are checked."""
+    log.register_options(conf)
+    for section, options in list_opts_cors():
+        conf.register_opts(options, section)
 
 
 def _schema(connection: sa.Connection) -> Finding:
@@ -81,8 +92,8 @@ def _schema(connection: sa.Connection) -> Finding:
 def _policy(conf: cfg.ConfigOpts) -> Finding:
     try:
         note = Policy(conf).warning
-    except (SetupError, ValueError, OSError, cfg.Error) as error:
-        return Result.FAILURE, f"The policy cannot be loaded: {common.one_line(error)}"
+    except SetupError as error:
+        return Result.FAILURE, f"The policy cannot be loaded: {one_line(error)}"
     return Result.SUCCESS, note
 
 
@@ -95,22 +106,23 @@ def _authentication(
         logging.getLogger("keystonemiddleware").setLevel(logging.CRITICAL + 1)
     strategy = configuration.settings.auth_strategy
     try:
-        with as_setup_errors():
+        with values.checked(configuration.oslo):
             if strategy != "keystone":
                 authenticators.authenticator(strategy, database, configuration.oslo)
                 return {}
             keystone = authenticators.keystone(configuration.oslo)
     except SetupError as error:
-        return {"Authentication": (Result.FAILURE, common.one_line(error))}
-    return {"Keystone": _trial(keystone.try_keystone), "Token cache": _trial(keystone.try_cache)}
+        return {"Authentication": (Result.FAILURE, one_line(error))}
+    attempts = {"Keystone": keystone.try_keystone, "Token cache": keystone.try_cache}
+    return {name: _trial(configuration.oslo, each) for name, each in attempts.items()}
 
 
-def _trial(attempt: Callable[[], str | None]) -> Finding:
+def _trial(conf: cfg.ConfigOpts, attempt: Callable[[], str | None]) -> Finding:
     try:
-        with as_setup_errors():
+        with values.checked(conf):
             warning = attempt()
     except SetupError as error:
-        return Result.FAILURE, common.one_line(error)
+        return Result.FAILURE, one_line(error)
     return Result.WARNING if warning else Result.SUCCESS, warning
 
 

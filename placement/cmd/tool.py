@@ -16,6 +16,7 @@ from placement.conf.loading import Configuration, load
 from placement.db import schema
 from placement.db.connection.database import Database
 from placement.db.readiness import wait_for_server
+from placement.model.error_text import one_line
 from placement.model.errors import PlacementError
 from placement.model.settings import Settings
 
@@ -67,7 +68,7 @@ class Tool:
             status: int = arguments.action(configuration, arguments) or 0
         except (PlacementError, sa.exc.DBAPIError) as error:
             logging.getLogger(__name__).debug("The command failed.", exc_info=True)
-            print(f"{self._parser.prog}: {common.one_line(error)}", file=sys.stderr)
+            print(f"{self._parser.prog}: {one_line(error)}", file=sys.stderr)
             status = arguments.error_status
         except KeyboardInterrupt:
             status = 130

@@ -1,14 +1,15 @@
 """Finding placement.conf and reading it, at start-up."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from oslo_config import cfg
 
-from placement.conf import options, spelling
+from placement.conf import options, spelling, values
+from placement.conf.origins import Origins, naming
 from placement.model import local
 from placement.model.errors import SetupError
 from placement.model.settings import Settings
@@ -34,7 +35,10 @@ class Configuration:
 
         oslo.log's options must be registered before parsing, and only the server should load them.
         """
-        return _parse(self.oslo.default_config_files, register)
+        paths = self.oslo.default_config_files
+        # First apart: for a bad value of an option that a command line could give, parsing exits.
+        values.check(_parse(paths, partial(_register_for_files, register)))
+        return _parse(paths, register)
 
 
 def load(files: Sequence[str] = (), *, local_database: bool = False) -> Configuration:
@@ -45,38 +49,36 @@ def load(files: Sequence[str] = (), *, local_database: bool = False) -> Configur
     folder.
     """
     paths = list(files) or usual_files()
-    with as_setup_errors():
-        conf = _parse(paths, _register_own_options)
-        spelling.check(_files_read(conf))
-        if not conf.placement_database.connection:
-            if not local_database:
-                raise SetupError(
-                    "[placement_database] connection is not set in "
-                    f"{', '.join(paths) or SYSTEM_FOLDER / FILE_NAME}."
-                )
-            conf.set_override("connection", _local_database_url(), group="placement_database")
-        # Parsed apart: a library cannot register an option that is already on `conf`.
-        switches = _parse(paths, _register_switches)
-        implied = "keystone" if any(switches.keystone_authtoken.values()) else "token"
-        auth_strategy = switches.api.auth_strategy or implied
-        return Configuration(
-            replace(options.read_settings(conf), auth_strategy=auth_strategy),
-            conf,
-            uses_cors=bool(switches.cors.allowed_origin),
-            uses_proxy_headers=bool(switches.oslo_middleware.enable_proxy_headers_parsing),
-        )
+    conf = _parse(paths, _register_own_options)
+    origins = Origins(conf)
+    spelling.check(origins.entries)
+    values.check(conf)
+    if not conf.placement_database.connection:
+        if not local_database:
+            raise SetupError(
+                "[placement_database] connection is not set in "
+                f"{', '.join(paths) or SYSTEM_FOLDER / FILE_NAME}."
+            )
+        conf.set_override("connection", _local_database_url(), group="placement_database")
+    # Parsed apart: a library cannot register an option that is already on `conf`.
+    values.check(switches := _parse(paths, _register_switches))
+    implied = "keystone" if any(switches.keystone_authtoken.values()) else "token"
+    settings = options.read_settings(conf)
+    return Configuration(
+        replace(
+            settings,
+            auth_strategy=switches.api.auth_strategy or implied,
+            database=replace(settings.database, origin=_origin_of_database(origins)),
+        ),
+        conf,
+        uses_cors=bool(switches.cors.allowed_origin),
+        uses_proxy_headers=bool(switches.oslo_middleware.enable_proxy_headers_parsing),
+    )
 
 
-@contextmanager
-def as_setup_errors() -> Iterator[None]:
-    """Turn an error in the configuration into a SetupError.
-
-    oslo.config checks a value only when it is read, so each first read belongs in this block.
-    """
-    try:
-        yield
-    except (cfg.Error, OSError, UnicodeError) as error:
-        raise SetupError(f"The configuration cannot be used: {_cause(error)}") from error
+def _origin_of_database(origins: Origins) -> str:
+    found = (origins.find("placement_database", e) for e in ("connection", "connection_parameters"))
+    return " and ".join(naming(each) for each in found if each and each.value)
 
 
 def _register_own_options(conf: cfg.ConfigOpts) -> None:
@@ -92,6 +94,13 @@ def _register_switches(conf: cfg.ConfigOpts) -> None:
     conf.register_opt(cfg.BoolOpt("enable_proxy_headers_parsing"), "oslo_middleware")
 
 
+def _register_for_files(register: Register, conf: cfg.ConfigOpts) -> None:
+    """Register the options that `register` does, but none for a command line."""
+    register(original := cfg.ConfigOpts())
+    for group, option in values.registered(original):
+        conf.register_opt(option, group)
+
+
 def _parse(paths: list[str], register: Register) -> cfg.ConfigOpts:
     conf = cfg.ConfigOpts()
     register(conf)
@@ -103,31 +112,30 @@ def _parse(paths: list[str], register: Register) -> cfg.ConfigOpts:
     return conf
 
 
-def _files_read(conf: cfg.ConfigOpts) -> list[str]:
-    folders = map(Path, conf.default_config_dirs)
-    drop_ins = (str(path) for each in folders for path in sorted(each.glob("[!.]*.conf")))
-    return [*conf.default_config_files, *drop_ins]
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, cfg.NoSuchOptError):  # its message would quote part of a password
-        return "a value has a $ that names no option. Write $$ for a dollar sign."
-    if isinstance(error, UnicodeError) or "\\ufeff" in str(error):
-        return "save the file as UTF-8, without a byte order mark."
-    return str(error)
-
-
 def usual_files() -> list[str]:
     """Return the placement.conf to read when no file is named, if there is one.
 
     A folder named in $OS_PLACEMENT_CONFIG_DIR must hold the file. /etc/placement need not.
     """
     if folder := os.environ.get(FOLDER_VARIABLE):
-        return [str(Path(folder, FILE_NAME))]
-    path = SYSTEM_FOLDER / FILE_NAME
-    return [str(path)] if path.exists() else []
+        if _is_absent(path := Path(folder, FILE_NAME).expanduser()):
+            raise SetupError(
+                f"${FOLDER_VARIABLE} is {folder}, which is no folder with {FILE_NAME}."
+            )
+        return [str(path)]
+    return [] if _is_absent(path := SYSTEM_FOLDER / FILE_NAME) else [str(path)]
+
+
+def _is_absent(path: Path) -> bool:
+    try:
+        return not path.exists()
+    except PermissionError:  # which reading it will report
+        return False
 
 
 def _local_database_url() -> str:
-    local.data_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        local.data_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise SetupError(f"Cannot make {local.data_folder()}: {error.strerror}.") from error
     return f"sqlite:///{local.database_path()}".replace("$", "$$")  # oslo.config expands $name

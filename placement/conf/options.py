@@ -14,6 +14,9 @@ API_SECTION = "api"
 _RENAMED_SECTIONS = {"database": "placement_database"}
 _OPTION_TYPES = {str: cfg.StrOpt, bool: cfg.BoolOpt, tuple: cfg.ListOpt}
 _SECRETS = {"connection", "connection_parameters"}
+_NO_OPTIONS = {"origin"}
+# PostgreSQL keeps these as milliseconds, in 32 bits.
+_MOST = dict.fromkeys(("answer_timeout", "idle_transaction_timeout"), 2**31 // 1000)
 _NEVER_NEGATIVE = {
     "pool_timeout",
     "answer_timeout",
@@ -40,7 +43,7 @@ def _sections(kind: Any, section: str) -> list[tuple[str, list[cfg.Opt]]]:
     """Return the options for the dataclass `kind`, and a section for each dataclass in it."""
     options: list[cfg.Opt] = []
     sections = [(section, options)]
-    for field in dataclasses.fields(kind):
+    for field in _fields(kind):
         if dataclasses.is_dataclass(field.type):
             sections += _sections(field.type, _section_of(field))
         else:
@@ -51,12 +54,16 @@ def _sections(kind: Any, section: str) -> list[tuple[str, list[cfg.Opt]]]:
 def _read(conf: cfg.ConfigOpts, kind: Any, section: str) -> Any:
     """Return an instance of the dataclass `kind`, filled in from `conf`."""
     values = {}
-    for field in dataclasses.fields(kind):
+    for field in _fields(kind):
         if dataclasses.is_dataclass(field.type):
             values[field.name] = _read(conf, field.type, _section_of(field))
         elif (value := conf[section][field.name]) is not None:  # a blank number keeps its default
             values[field.name] = _plain_type(field)(value)
     return kind(**values)
+
+
+def _fields(kind: Any) -> list[dataclasses.Field[Any]]:
+    return [each for each in dataclasses.fields(kind) if each.name not in _NO_OPTIONS]
 
 
 def _section_of(field: dataclasses.Field[Any]) -> str:
@@ -82,8 +89,11 @@ def _option(section: str, field: dataclasses.Field[Any]) -> cfg.Opt:
         return cfg.StrOpt(field.name, choices=[each.value for each in kind], **details)
     if kind is int:
         least = 1 if section == "limits" else 0 if field.name in _NEVER_NEGATIVE else -1
-        return cfg.IntOpt(field.name, min=least, **details)
+        return cfg.IntOpt(field.name, min=least, max=_MOST.get(field.name), **details)
     if kind is float:
         return cfg.FloatOpt(field.name, min=0, **details)
     option: cfg.Opt = _OPTION_TYPES[kind](field.name, **details)
     return option
+
+
+NAMES = {section: {each.name for each in found} for section, found in list_opts()}

@@ -12,14 +12,11 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from oslo_config import cfg
-
-from placement.conf import options
-from placement.model.errors import SetupError
+from placement.conf import options, syntax, values
 
 LOG = logging.getLogger(__name__)
 
-_OWN = {section: {each.name for each in found} for section, found in options.list_opts()}
+_OWN = options.NAMES
 # What else OpenStack Placement reads in those sections.
 _IGNORED = {
     "placement_database": {
@@ -32,6 +29,7 @@ _IGNORED = {
 }
 _DEPRECATED = ("DEFAULT", "auth_strategy")  # which is read from files, but from no variable
 _OF_LIBRARIES = ("DEFAULT", "keystone_authtoken", "oslo_policy", "cors", "oslo_middleware")
+_NAME = re.compile(r"[\w.-]+")
 _VARIABLE = re.compile(r"OS_(.+?)__(.+)")
 _NEAR_OPTION, _NEAR_SECTION = 0.6, 0.8  # difflib's ratios
 _LETTERS_PER_SLIP = 8  # so oslo.db's min_pool_size is no slip for max_pool_size
@@ -42,47 +40,48 @@ class _Unread(NamedTuple):
     is_slip: bool = False
 
 
-def check(files: Iterable[str]) -> None:
-    """Warn of unread names in these files and the environment, and raise SetupError for slips."""
-    found = [(path, each) for path in files for each in _in_file(path)]
+def check(entries: Iterable[syntax.Entry]) -> None:
+    """Warn of unread names in these entries and the environment, and raise SetupError for slips."""
+    found = [
+        (entry.place, each)
+        for entry in entries
+        if (entry.section, entry.name) != _DEPRECATED
+        for each in _in_section(entry.section, entry.name)
+    ]
     found += [(f"${name}", each) for name in os.environ for each in _in_variable(name)]
-    for place, each in found:
+    places = {each: place for place, each in reversed(found)}  # a section's first option names it
+    for each, place in reversed(places.items()):
         if not each.is_slip:
             LOG.warning("%s: %s", place, each.words)
-    if slips := [f"{place}: {each.words}" for place, each in found if each.is_slip]:
-        raise SetupError(f"The configuration cannot be used. {' '.join(slips)}")
-
-
-def _in_file(path: str) -> Iterator[_Unread]:
-    sections: dict[str, dict[str, list[str]]] = {}
-    cfg.ConfigParser(os.path.expanduser(path), sections).parse()
-    for section, values in sections.items():
-        yield from _in_section(section, [name for name in values if (section, name) != _DEPRECATED])
+    if slips := [f"{place}: {e.words}" for e, place in reversed(places.items()) if e.is_slip]:
+        raise values.refusal(*slips)
 
 
 def _in_variable(variable: str) -> Iterator[_Unread]:
     if match := _VARIABLE.fullmatch(variable):
-        yield from _in_section(match[1], [match[2].swapcase()])  # only upper case is read
+        yield from _in_section(match[1], match[2].swapcase())  # only upper case is read
     for section, names in _OWN.items():
         name = variable.removeprefix(f"OS_{section.upper()}_")
         if name != variable and name.lower() in names:
             yield _Unread(f"it is not read. Did you mean OS_{section.upper()}__{name}?", True)
 
 
-def _in_section(typed: str, names: list[str]) -> Iterator[_Unread]:
+def _in_section(typed: str, name: str) -> Iterator[_Unread]:
     section = typed if typed == "DEFAULT" else typed.lower()  # as oslo.config does
     if section in _OWN:
         known = _OWN[section] | _IGNORED.get(section, set())
-        for name in (each for each in names if each not in known):
+        if not _NAME.fullmatch(name):  # it lacks its =, and the rest may be a password
+            yield _Unread(syntax.NOT_AN_OPTION, True)
+        elif name not in known:
             yield _misplaced(section, name) or _misspelt(section, name, known)
         return
     meant = _nearest(section, [*_OWN, *_OF_LIBRARIES], _NEAR_SECTION)
-    if names and meant and meant != section:
+    if meant and meant != section:
         is_slip = meant in _OWN and _is_slip(section, meant)
         yield _Unread(f"there is no section [{section}]. Did you mean [{meant}]?", is_slip)
         if is_slip:
             return
-    yield from filter(None, (_misplaced(section, name) for name in names))
+    yield from filter(None, [_misplaced(section, name)])
 
 
 def _misplaced(section: str, name: str) -> _Unread | None:

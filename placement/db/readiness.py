@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from placement.db import unfinished_import
 from placement.db.connection import engines, errors, fence
 from placement.db.connection.database import Database
-from placement.model.errors import Unavailable
+from placement.model.errors import SetupError, Unavailable
 from placement.model.settings import DatabaseSettings
 
 _LOG = logging.getLogger(__name__)
@@ -65,6 +65,13 @@ def wait_for_server(settings: DatabaseSettings) -> None:
     Any other failure, such as a wrong password, ends the wait, because waiting would not change it.
     Reporting a driver's error is left to the first real use.
     """
+    try:
+        _wait(settings)
+    except SetupError as error:
+        raise engines.with_origin(error, settings) from error
+
+
+def _wait(settings: DatabaseSettings) -> None:
     url = engines.parse_url(settings.connection, settings.connection_parameters)
     if url.get_backend_name() == "sqlite":
         return
@@ -77,7 +84,8 @@ def wait_for_server(settings: DatabaseSettings) -> None:
             if not (errors.is_outage_on_connect(error) or _is_starting_or_stopping(engine)):
                 return
             _LOG.warning(
-                "The database server is down. Trying again in %d s. (%s)",
+                "%sThe database server is down. Trying again in %d s. (%s)",
+                settings.origin and f"{settings.origin}: ",
                 settings.retry_interval,
                 " ".join(str(error.orig).split()),
             )

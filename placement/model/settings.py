@@ -1,6 +1,6 @@
 """The configuration, read once at start-up. placement.conf takes its defaults from here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from placement.model.errors import LimitExceeded
 from placement.model.requests.scheduling import Strategy
@@ -22,6 +22,7 @@ class DatabaseSettings:
     retry_interval: int = 10
     connection_debug: int = 0
     sync_on_startup: bool = False
+    origin: str = field(default="", compare=False)  # where the URL is set, for error messages
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,20 +4,24 @@ import gc
 from contextlib import closing
 
 import flask
+import sqlalchemy as sa
 
 from placement.api.app import create_app
 from placement.api.auth import authenticators
 from placement.api.auth.authenticators import Authenticator
 from placement.api.auth.policy import Policy
-from placement.conf.loading import Configuration, as_setup_errors
+from placement.conf import values
+from placement.conf.loading import Configuration
 from placement.db import schema, unfinished_import
 from placement.db.connection.database import Database
 from placement.db.connection.standby import Standby
 from placement.db.readiness import wait_for_server
+from placement.model.errors import PlacementError
 from placement.model.identity import Identity
 from placement.wsgi import logs, middleware
 from placement.wsgi.sweeper import Sweeper
 
+START_UP_ERRORS = (PlacementError, sa.exc.DBAPIError, OSError)
 LOG_FORMAT = "%(asctime)s %(process)d %(levelname)s %(name)s %(message)s"
 # One large answer makes tens of thousands of objects and no cycles among them.
 _GC_THRESHOLDS = (50_000, 20, 100)
@@ -27,7 +31,7 @@ def assemble(configuration: Configuration, standby: Standby | None = None) -> fl
     """Return the application. No connection is left open, so the server may fork after this."""
     settings = configuration.settings
     database = Database(settings.database, serving=True, standby=standby)
-    with closing(Database(settings.database)) as setting_up, as_setup_errors():
+    with closing(Database(settings.database)) as setting_up, values.checked(configuration.oslo):
         authenticate = authenticators.authenticator(
             settings.auth_strategy, database, configuration.oslo
         )
@@ -67,8 +71,7 @@ def _refusing_unfinished_import(authenticate: Authenticator, database: Database)
 
 def start(configuration: Configuration) -> flask.Flask:
     """Return the application, and set the process up to serve it: logging, sweeper and GC."""
-    with as_setup_errors():
-        logs.set_up(configuration)
+    logs.set_up(configuration)
     wait_for_server(configuration.settings.database)
     sweeper = Sweeper(configuration.settings)
     application = assemble(configuration, sweeper.standby)

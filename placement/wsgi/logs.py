@@ -6,6 +6,7 @@ from oslo_config import cfg
 from oslo_log import log
 
 from placement.conf.loading import Configuration
+from placement.conf.origins import DEFAULT, Origins
 from placement.model.errors import SetupError
 from placement.wsgi import request_log
 
@@ -20,12 +21,23 @@ def set_up(configuration: Configuration) -> None:
     conf.set_default("use_stderr", not (conf.log_file or conf.use_journal))
     try:
         log.setup(conf, "placement")
-    except (log.LogConfigError, ImportError, OSError, TypeError, ValueError) as error:
-        raise SetupError(f"Logging cannot be set up: {error}") from error
+    except log.LogConfigError as error:
+        raise _refusal(conf, error, "log_config_append") from error
+    except OSError as error:
+        cause = f"{error.filename or 'the log'}: {error.strerror or error}."
+        raise _refusal(conf, cause, "log_dir", "log_file", "use_syslog") from error
+    except (ImportError, TypeError, ValueError) as error:
+        suspects = "default_log_levels", "syslog_log_facility", "use_journal"
+        raise _refusal(conf, error, *suspects) from error
     if _has_default_format(conf):
         for handler in logging.getLogger().handlers:
             assert handler.formatter is not None
             handler.setFormatter(RequestLineFormatter(handler.formatter, conf.log_date_format))
+
+
+def _refusal(conf: cfg.ConfigOpts, cause: object, *options: str) -> SetupError:
+    named = Origins(conf).naming(DEFAULT, *options)
+    return SetupError(f"{named}: Logging cannot be set up: {cause}")
 
 
 def _has_default_format(conf: cfg.ConfigOpts) -> bool:

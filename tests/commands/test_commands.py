@@ -208,7 +208,7 @@ def test_configuration_is_named_anywhere_and_the_last_wins(tmp_path, monkeypatch
 def test_a_missing_config_folder_is_named(run_manage, tmp_path):
     status, _, error = run_manage("nonsense", "db", "sync", f"--config-dir={tmp_path}/absent")
 
-    assert (status, f"no folder {tmp_path}/absent" in error) == (1, True)
+    assert (status, f"folder {tmp_path}/absent: No such" in error) == (1, True)
 
 
 def test_the_installed_status_command_lists_what_a_topic_offers(tmp_path):

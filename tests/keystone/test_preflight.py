@@ -57,7 +57,7 @@ def test_each_fault_of_keystone_is_a_failure_with_its_cause(check, stand_in_url,
         authtoken_section(f"http://{silent}"): "Connection refused",
         f"{good}interface = admin": "admin endpoint",
         f"{good}region_name = Elsewhere": "Elsewhere",
-        authtoken_section(f"https://{silent}") + "cafile = /absent.pem": "/absent.pem",
+        authtoken_section(f"https://{silent}") + f"cafile = {__file__}": silent,
     }.items():
         code, details = check(text)
         assert (code, cause in details["Keystone"]) == (FAILURE, True), details

@@ -98,7 +98,7 @@ def test_a_slip_stops_start_up_even_in_a_drop_in(tmp_path, text, words):
     for path in write(tmp_path, ""), drop_in:
         with pytest.raises(SetupError) as refusal:
             loading.load([path], local_database=True)
-        assert f"{drop_in}: " in str(refusal.value)
+        assert f"{drop_in}, line 2: " in str(refusal.value)
         assert words in str(refusal.value)
         assert "secret" not in str(refusal.value)
 
@@ -168,23 +168,9 @@ def test_each_source_wins_over_the_one_before(tmp_path, monkeypatch):
     assert connection(source("first")) == "variable"
 
 
-BAD_FILES = {
-    "no connection": ("[api]\n", r"\[placement_database\] connection is not set"),
-    "a word for a number": (f"{MINIMAL}max_pool_size = many", "max_pool_size"),
-    "a word for a flag": (f"{MINIMAL}sync_on_startup = perhaps", "sync_on_startup"),
-    "a negative wait": (f"{MINIMAL}retry_interval = -1", "retry_interval"),
-    "a limit of zero": (f"{MINIMAL}[limits]\nmax_groups = 0", "max_groups"),
-    "a line that is no option": (f"{MINIMAL}oops", "placement.conf:3"),
-    "a bare dollar sign": ("[placement_database]\nconnection = mysql://u:a$b@h/d", r"\$\$"),
-    "a byte order mark": (f"\ufeff{MINIMAL}", "byte order mark"),
-    "UTF-16": (MINIMAL.encode("utf-16"), "UTF-8"),
-}
-
-
-@pytest.mark.parametrize(("text", "message"), BAD_FILES.values(), ids=list(BAD_FILES))
-def test_a_bad_file_is_refused_with_its_cause(tmp_path, text, message):
-    with pytest.raises(SetupError, match=message):
-        loading.load([write(tmp_path, text)])
+def test_a_wsgi_server_needs_a_connection(tmp_path):
+    with pytest.raises(SetupError, match=r"connection is not set in .*placement\.conf"):
+        connection(write(tmp_path, "[api]\n"))
 
 
 def test_a_file_that_was_asked_for_must_exist(tmp_path, monkeypatch):

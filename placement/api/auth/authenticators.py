@@ -8,6 +8,7 @@ import flask
 from oslo_config import cfg
 
 from placement.api.http.keys import METRICS_PATH, TOKEN_HEADER
+from placement.conf import origins
 from placement.db.connection.database import Database
 from placement.model.errors import SetupError
 from placement.model.identity import Identity
@@ -34,9 +35,9 @@ def authenticator(strategy: str, database: Database, conf: cfg.ConfigOpts) -> Au
     if strategy == "noauth2":
         _LOG.warning("[api] auth_strategy is noauth2: any caller can act as an administrator.")
         return noauth2
-    raise SetupError(
-        f"[api] auth_strategy is {strategy!r}, but must be keystone, token or noauth2."
-    )
+    entry = origins.Origins(conf).find("api", "auth_strategy", [(origins.DEFAULT, "auth_strategy")])
+    named = origins.naming(entry) if entry else "[api] auth_strategy"
+    raise SetupError(f"{named} is {strategy!r}, but must be keystone, token or noauth2.")
 
 
 def keystone(conf: cfg.ConfigOpts) -> "Keystone":

@@ -1,6 +1,8 @@
 """Identifying callers by their Keystone tokens. Importing this needs the `keystone` extra."""
 
 import logging
+import os
+import re
 import uuid
 from collections.abc import Iterable
 from http import HTTPStatus
@@ -15,11 +17,13 @@ from oslo_config import cfg
 from werkzeug.exceptions import ServiceUnavailable
 
 from placement.api.http import keys
+from placement.conf.origins import Origins
 from placement.model.errors import SetupError
 from placement.model.identity import Identity
 
 _LOG = logging.getLogger(__name__)
 _SECTION = "keystone_authtoken"
+_TLS_FILES = ("cafile", "certfile", "keyfile")
 # What a call to Keystone can raise: OSError is from a TLS file that cannot be read.
 _CALL_ERRORS = (exceptions.ClientException, auth_token.ServiceError, OSError)
 # The modules that keystonemiddleware and oslo.cache import only when a request needs them.
@@ -38,6 +42,7 @@ class Keystone:
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._conf = conf
         self._protocol = self._new_protocol()
+        self._check_addresses()
 
     def __call__(self, request: flask.Request) -> Identity | None:
         environ = dict(request.environ)
@@ -94,11 +99,30 @@ class Keystone:
             loading.register_auth_conf_options(self._conf, _SECTION)
             if not self._conf[self._conf[_SECTION].auth_section or _SECTION].auth_type:
                 raise SetupError(
-                    f"[api] auth_strategy is keystone, but [{_SECTION}] auth_type is not set."
+                    f"{Origins(self._conf).naming(_SECTION)} auth_type is not set, "
+                    "but [api] auth_strategy is keystone."
                 )
             return auth_token.AuthProtocol(_accept, options)
         except (*_CALL_ERRORS, auth_token.ConfigurationError, ImportError) as error:
-            raise SetupError(f"[{_SECTION}] cannot be used: {error}") from error
+            names = ["auth_type"] if isinstance(error, exceptions.NoMatchingPlugin) else []
+            named = Origins(self._conf).naming(_SECTION, *names)
+            raise SetupError(f"{named} cannot be used: {error}") from error
+
+    def _check_addresses(self) -> None:
+        """Raise SetupError for a file or a URL that the library would try only in a request."""
+        origins, own = Origins(self._conf), self._conf[_SECTION]
+        section = own.auth_section or _SECTION
+        url = getattr(self._conf[section], "auth_url", None) or ""
+        if url and not re.fullmatch(r"(?i)https?://\S+", url):
+            named = origins.naming(section, "auth_url")
+            raise SetupError(f"{named} must be a URL such as https://keystone.example.org.")
+        for name in filter(own.get, _TLS_FILES if url.lower().startswith("https:") else ()):
+            try:
+                if not os.path.isdir(own[name]):  # of authorities
+                    open(own[name], "rb").close()
+            except OSError as error:
+                named = origins.naming(_SECTION, name)
+                raise SetupError(f"{named}: cannot read {own[name]}: {error.strerror}.") from error
 
 
 def _stores(protocol: Any) -> bool:

@@ -12,8 +12,9 @@ from oslo_policy import policy
 from werkzeug.exceptions import Forbidden
 
 from placement.api import routes
+from placement.api.auth import policy_files
 from placement.api.http.endpoints import Endpoint
-from placement.model.errors import SetupError
+from placement.conf import values
 from placement.model.identity import ANYONE, Identity, Owner
 
 _SCOPES = ["project"]
@@ -75,28 +76,18 @@ def _route_rules() -> Iterator[policy.RuleDefault]:
         )
 
 
-def _absent_file_warning(conf: cfg.ConfigOpts) -> str | None:
-    """Return a warning if the configuration names a policy file that does not exist.
-
-    It is no error, since some deployment tools always name the file and write it only on request.
-    """
-    name = conf.oslo_policy.policy_file
-    origin = conf.get_location("policy_file", "oslo_policy")
-    is_named = origin is not None and origin.location.is_user_controlled
-    if not (name and is_named) or conf.find_file(name):
-        return None
-    return f"[oslo_policy] policy_file names {name}, which does not exist. The default rules apply."
-
-
 class Policy:
     """oslo.policy's enforcer, with a short-lived cache of its decisions."""
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
-        self._enforcer = policy.Enforcer(conf)
-        self._enforcer.suppress_default_change_warnings = True
-        self._enforcer.register_defaults(default_rules())
-        self._load(conf)
-        self.warning = _absent_file_warning(conf)
+        rules = default_rules()
+        with values.checked(conf):
+            self._enforcer = policy.Enforcer(conf)
+            warnings = policy_files.check(conf, {each.name: each.check_str for each in rules})
+            self._enforcer.suppress_default_change_warnings = True
+            self._enforcer.register_defaults(rules)
+            self._enforcer.load_rules()
+        self.warning = " ".join(warnings) or None
         self._cached_decision = functools.lru_cache(maxsize=1024)(self._decide)
 
     def require(self, rule: str, identity: Identity, target: Mapping[str, Any]) -> None:
@@ -153,13 +144,3 @@ class Policy:
         """Return oslo.policy's decision. `period` is only part of the cache key, to expire it."""
         own = {"project_id": identity.project_id, "user_id": identity.user_id}
         return bool(self._enforcer.enforce(rule, own | dict(target), dataclasses.asdict(identity)))
-
-    def _load(self, conf: cfg.ConfigOpts) -> None:
-        name = conf.oslo_policy.policy_file
-        try:
-            self._enforcer.load_rules()
-        except (ValueError, OSError) as error:
-            cause = " ".join(str(error).split())
-            raise SetupError(
-                f"{name}, or a file in policy_dirs, cannot be read: {cause}"
-            ) from error

@@ -13,7 +13,7 @@ from placement.db.connection import driver, engines, errors, fence, trait_guard
 from placement.db.connection.standby import CAUSE, Standby
 from placement.db.connection.transaction import Transaction, Wariness
 from placement.model.checkpoints import count_transaction
-from placement.model.errors import Unavailable
+from placement.model.errors import SetupError, Unavailable
 from placement.model.identity import Author
 from placement.model.settings import DatabaseSettings
 
@@ -52,7 +52,11 @@ class Database:
         refused while whoever watches `standby` finds it stalled.
         """
         self.standby = standby or Standby()
-        self.reader = engines.create_engine(settings, writing=False, serving=serving)
+        self._settings = settings
+        try:
+            self.reader = engines.create_engine(settings, writing=False, serving=serving)
+        except SetupError as error:
+            raise engines.with_origin(error, settings) from error
         self.writer = engines.create_engine(
             settings, writing=True, serving=serving, lock_timeout=lock_timeout, standby=standby
         )
@@ -176,13 +180,16 @@ class Database:
             raise Unavailable(_UNAVAILABLE)
         try:
             return engine.connect()
+        except SetupError as error:
+            raise engines.with_origin(error, self._settings) from error
         except sa.exc.TimeoutError as error:
             raise Unavailable("Every database connection is in use.") from error
         except sa.exc.DBAPIError as error:
             if errors.is_race(error):
                 raise
             if not errors.is_outage_on_connect(error):
-                raise engines.cannot_open(engine.url, error) from error
+                refusal = engines.cannot_open(engine.url, error)
+                raise engines.with_origin(refusal, self._settings) from error
             # The requests that queued up behind a slow failure need not each wait for their own.
             if time.monotonic() - start >= _FAIL_FAST_SECONDS:
                 self._fail_fast_until = time.monotonic() + _FAIL_FAST_SECONDS

@@ -71,6 +71,7 @@ _CONNECT_SECONDS = 3
 _RUNS_BEFORE_PREPARING = 1
 # With these, a URL could turn text into bytes, clash with utf8mb4, or end transactions early.
 _IGNORED_MYSQL_KEYS = ("use_unicode", "collation", "autocommit")
+_LATE_AT = re.compile(r"@[^?]*\?[^=]*@")  # in what would be the name of a parameter
 _MYSQL_TLS_FILES = ("ssl_ca", "ssl_cert", "ssl_key")
 # DevStack's SQLAlchemy plugin, which counts statements for its own reports.
 _IGNORED_PLUGIN = "dbcounter"
@@ -89,8 +90,10 @@ def parse_url(connection: str, parameters: str = "") -> sa.URL:
     if backend not in _DRIVERS:
         raise SetupError(f"{backend} is not supported: use sqlite, postgresql, mariadb or mysql.")
     # The rest of such a password is taken for the host, which the driver's error would show.
-    if backend != "sqlite" and "@" in f"{url.host}{url.database}":
+    if backend != "sqlite" and ("@" in f"{url.host}{url.database}" or _LATE_AT.search(connection)):
         raise SetupError("The database URL has more than one @. In a password, write it as %40.")
+    if url.port is not None and not 0 < url.port < 2**16:
+        raise SetupError("The database URL's port must be from 1 to 65535.")
     url = url.set(drivername=_DRIVERS[backend]).update_query_pairs(parse_qsl(parameters))
     plugins = [name for name in url.normalized_query.get("plugin", ()) if name != _IGNORED_PLUGIN]
     url = url.difference_update_query(["plugin"]).update_query_pairs(("plugin", p) for p in plugins)
@@ -147,6 +150,11 @@ def cannot_open(url: sa.URL, error: sa.exc.DBAPIError) -> SetupError:
     """Return the error for a failure to connect that is no outage, with the driver's reason."""
     reason = " ".join(str(error.orig).split())
     return SetupError(f"The database {url.database} cannot be opened: {reason}")
+
+
+def with_origin(error: SetupError, settings: DatabaseSettings) -> SetupError:
+    """Return an error in opening the database, with where its URL is set."""
+    return SetupError(f"{settings.origin}: {error}" if settings.origin else str(error))
 
 
 def _bad_parameter(error: object) -> SetupError:

@@ -3,6 +3,7 @@ from datetime import timedelta
 import flask
 import pytest
 import sqlalchemy as sa
+from oslo_config import cfg
 
 from placement.api.auth import authenticators
 from placement.db import tables
@@ -106,8 +107,11 @@ def test_noauth2_believes_the_caller_and_warns(sent, expected, caplog):
 
 @pytest.mark.parametrize("strategy", ["", "noauth", "Token"])
 def test_an_unknown_strategy_is_refused(strategy):
+    conf = cfg.ConfigOpts()
+    conf([], default_config_files=[], default_config_dirs=[])
+
     with pytest.raises(SetupError, match="auth_strategy"):
-        authenticators.authenticator(strategy, None, None)
+        authenticators.authenticator(strategy, None, conf)
 
 
 def test_a_token_is_refused_once_it_has_expired(database, authenticate):

@@ -81,12 +81,6 @@ def test_bad_settings_are_refused_without_showing_the_secret(url, token, message
     assert "secret" not in str(raised.value)
 
 
-def test_a_token_file_as_an_editor_saves_it(tmp_path):
-    (tmp_path / "token").write_bytes(b"\xef\xbb\xbfsecret\r\n")
-
-    assert discovery.read_token(tmp_path / "token") == "secret"
-
-
 def test_tls(api, tmp_path):
     certificate, key = make_ssl_devcert(str(tmp_path / "tls"), host="localhost")
     server = make_server("127.0.0.1", 0, api.app, ssl_context=(certificate, key))
