@@ -9,7 +9,6 @@ from placement.cli import help_layout, typed
 from placement.cmd import common
 from placement.model import local
 from placement.model.error_text import one_line
-from placement.model.errors import SetupError
 
 
 class Serve(Command):
@@ -40,11 +39,16 @@ class Serve(Command):
         help_layout.arrange(parser)
         return parser
 
-    def take_action(self, parsed_args: argparse.Namespace) -> None:
+    def take_action(self, parsed_args: argparse.Namespace) -> int:
         from placement.cmd import server
         from placement.wsgi.assembly import START_UP_ERRORS
 
         try:
             server.run(common.config_files(parsed_args), parsed_args.bind, parsed_args.workers)
         except START_UP_ERRORS as error:
-            raise SetupError(f"placement serve: {one_line(error)}") from error
+            if self.app_args and self.app_args.debug:
+                raise
+            # Not through cliff's log, which may go to a file by now.
+            print(f"placement serve: {one_line(error)}", file=self.app.stderr)
+            return 1
+        return 0

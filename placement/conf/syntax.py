@@ -32,7 +32,7 @@ def entries(path: str) -> list[Entry]:
     return parser.entries
 
 
-class Parser(cfg.ConfigParser):  # type: ignore[misc]
+class Parser(cfg.ConfigParser):
     """oslo.config's parser, which here also takes a byte order mark and indented options."""
 
     def __init__(self, filename: str, sections: dict[str, Any]) -> None:
@@ -40,7 +40,7 @@ class Parser(cfg.ConfigParser):  # type: ignore[misc]
         self.entries: list[Entry] = []
         self._option_at = 0  # the line on which the present option began
 
-    def parse(self) -> None:
+    def parse(self) -> None:  # type: ignore[override]
         text = text_files.read_text(self.filename, "configuration file")
         iniparser.BaseParser.parse(self, self._without_indents(text))
 
@@ -72,7 +72,7 @@ class Parser(cfg.ConfigParser):  # type: ignore[misc]
     def error_no_section_end_bracket(self, line: str) -> NoReturn:
         self._refuse(self.lineno, "a section's line must end with ], as in [api].")
 
-    def parse_exc(self, msg: str, lineno: int, line: str | None = None) -> NoReturn:
+    def parse_exc(self, msg: str, lineno: int, line: str | None = None) -> NoReturn:  # type: ignore[override]
         self._refuse(lineno, NOT_AN_OPTION)
 
     def _refuse(self, line: int, words: str) -> NoReturn:
@@ -80,4 +80,4 @@ class Parser(cfg.ConfigParser):  # type: ignore[misc]
 
 
 # oslo.config has no other way to choose its parser, and the libraries need its ConfigOpts.
-cfg.ConfigParser = Parser
+cfg.ConfigParser = Parser  # type: ignore[misc]

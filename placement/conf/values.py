@@ -15,6 +15,11 @@ from placement.model.errors import SetupError
 
 _COMMENT = re.compile(r"\s[#;][^@]*$")  # before an @, it would be part of a password
 _QUOTABLE = re.compile(r"[^@\n]{0,80}")  # a URL or a second line may hold a password
+_KINDS: dict[type, str] = {
+    types.Boolean: "true or false",
+    types.Dict: "as in a:1,b:2",
+    types.URI: "a URL",
+}
 _CLASSES = re.compile(r"[A-Z0-9_]*"), "resource classes in capitals, with commas between them"
 _PATTERNS = (
     re.compile(r"([A-Z0-9_*?]|\[[^\s\]]+\])*"),
@@ -112,8 +117,4 @@ def _in_words(kind: Any) -> str:
         return f"{noun} of {limits}" if limits else noun
     if isinstance(kind, types.List):
         return f"a list with commas, of which each item is {_in_words(kind.item_type)}"
-    return {
-        types.Boolean: "true or false",
-        types.Dict: "as in a:1,b:2",
-        types.URI: "a URL",
-    }.get(type(kind), "of the form that its library documents")
+    return _KINDS.get(type(kind), "of the form that its library documents")

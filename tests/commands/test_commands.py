@@ -315,6 +315,11 @@ def test_serve_writes_one_private_token_and_never_prints_it(tmp_path):
 
 BAD_STARTS = {
     "a misspelt strategy": ("[api]\nauth_strategy = tokn", "127.0.0.1:0", "'tokn'"),
+    "a fault after the log has gone to a file": (
+        "[DEFAULT]\nlog_dir = .\n[oslo_policy]\nenforce_new_defaults = nope",
+        "127.0.0.1:0",
+        "line 4: [oslo_policy] enforce_new_defaults is 'nope', but must be true or false.\n",
+    ),
     "a port out of range": ("", "127.0.0.1:99999", "99999 is not a valid port"),
 }
 

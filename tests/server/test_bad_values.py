@@ -241,3 +241,13 @@ def test_every_program_stops_with_the_place_and_no_traceback(tmp_path, command, 
     assert done.returncode == status
     assert f"{tmp_path}/placement.conf, line 2: [placement_database] connection: " in done.stderr
     assert "Traceback" not in done.stderr and SECRET not in done.stderr + done.stdout
+
+
+def test_a_policy_file_that_the_locale_cannot_read_is_named(tmp_path, monkeypatch):
+    (tmp_path / "policy.yaml").write_text("# café\n", "utf-8")
+    monkeypatch.setenv("LC_ALL", "C")
+    monkeypatch.setenv("PYTHONUTF8", "0")
+
+    done = commands.run(tmp_path, commands.BIN / "placement-status", "upgrade", "check", "--json")
+
+    assert f"{tmp_path}/policy.yaml is not ASCII" in done.stdout

@@ -1,6 +1,8 @@
 """Checking policy files at start-up. oslo.policy names no file or line, and takes much amiss."""
 
+import codecs
 import graphlib
+import locale
 import logging
 import os
 import re
@@ -70,13 +72,15 @@ def _paths(conf: cfg.ConfigOpts) -> Iterator[str]:
 
 def _rules_in(path: str) -> Iterator[tuple[str, _Rule]]:
     text = text_files.read_text(path, "policy file", "utf-8")
+    if not text.isascii() and codecs.lookup(locale.getpreferredencoding()).name == "ascii":
+        raise SetupError(f"{path} is not ASCII, so it needs a locale such as LC_ALL=C.UTF-8.")
     try:
         root, values = yaml.compose(text, yaml.SafeLoader), yaml.safe_load(text)
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)
         place = text_files.at(path, mark.line + 1) if mark else path
         raise SetupError(f"{place}: this is not YAML. Quote each rule, {_EXAMPLE}.") from error
-    if not values:
+    if not (root and values):
         return
     if not isinstance(values, dict):
         raise SetupError(f"{path}: each line must have a name and a rule, {_EXAMPLE}.")
@@ -85,7 +89,7 @@ def _rules_in(path: str) -> Iterator[tuple[str, _Rule]]:
         place = text_files.at(path, lines[name]) if name in lines else path
         if value is None:  # which would allow everyone. So does a ! without quotes.
             raise SetupError(f'{place}: the rule {name} is blank. Write "!" for nobody, or "@".')
-        if (parsed := _parsed(value)) is None:
+        if not isinstance(value, str | list) or (parsed := _parsed(value)) is None:
             raise SetupError(
                 f"{place}: the rule {name} cannot be understood. It should look like "
                 '"role:admin or (role:reader and project_id:%(project_id)s)".'
@@ -104,8 +108,6 @@ def _parsed(rule: Any) -> str | None:
         complaints.append(record)
         return False
 
-    if not isinstance(rule, str | list):
-        return None
     _PARSER_LOG.addFilter(withhold)
     try:
         parsed = policy.Rules.from_dict({"": rule})[""]
