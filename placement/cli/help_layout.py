@@ -44,7 +44,14 @@ def arrange(parser: argparse.ArgumentParser, shared: argparse.ArgumentParser | N
 
 
 def _merge_output_groups(parser: argparse.ArgumentParser) -> None:
-    """Replace cliff's groups, which are one for each format, with a single one."""
+    """Replace cliff's groups, which are one for each format, with a single one.
+
+    A command's own --format goes there too.
+    """
+    own = parser._option_string_actions.get("--format")
+    if own and own in parser._optionals._group_actions:
+        parser._optionals._group_actions.remove(own)
+        group(parser, OUTPUT)._group_actions.append(own)
     for each in [e for e in parser._action_groups if "formatter" in str(e.title).lower()]:
         parser._action_groups.remove(each)
         group(parser, OUTPUT)._group_actions += each._group_actions
