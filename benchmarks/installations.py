@@ -32,7 +32,6 @@ class Server(Client):
 class Cost:
     seconds: float
     peak_mib: float
-    output: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,10 +48,9 @@ class Installation:
                 while process.poll() is None:
                     peak = max(peak, machine.peak_mib(process.pid))
                     time.sleep(_SAMPLE_SECONDS)
-            cost = Cost(time.perf_counter() - start, peak, (folder / "log").read_text())
-        if process.returncode:
-            raise BenchmarkError(f"{command[0]} failed:\n{cost.output}")
-        return cost
+            if process.returncode:
+                raise BenchmarkError(f"{command[0]} failed:\n{(folder / 'log').read_text()}")
+            return Cost(time.perf_counter() - start, peak)
 
     @contextmanager
     def serve(
@@ -100,3 +98,10 @@ def openstack_placement(environment: Path) -> Installation:
                 "openstack-placement, gunicorn, and psycopg2 or PyMySQL."
             )
     return Installation(commands, "psycopg2")
+
+
+def kubernetes_programs(folder: Path) -> Path:
+    for name in ("etcd", "kube-apiserver", "kube-scheduler"):
+        if not (folder / name).exists():
+            raise BenchmarkError(f"--kubernetes: there is no {folder / name}.")
+    return folder.absolute()

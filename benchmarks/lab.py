@@ -5,17 +5,32 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from benchmarks import fleet as fleets
 from benchmarks.fleet import Fleet, Shape
 from benchmarks.installations import OURS, Installation, Server
 from benchmarks.snapshots import Snapshot
+from benchmarks.traces import Trace
 from placement.db.connection.database import Database
 from placement.model.settings import DatabaseSettings, PlacementSettings
 from placement.service.moving.importing.importer import import_database
 from tests.support.storage.databases import scratch_database
 
+T = TypeVar("T")
+
 _FEWEST_HOSTS = 4
+
+
+class Skipped(Exception):
+    """A suite lacks its input."""
+
+
+def needed(given: T | None, option: str) -> T:
+    """Return the input that `option` gave, or skip the suite."""
+    if given is None:
+        raise Skipped(f"it needs {option}, of which --help says more")
+    return given
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,12 +56,16 @@ class Site:
 class Lab:
     engine: str
     scale: float = 1
-    runs: int = 9
+    runs: int = 7
     peer: Installation | None = None
-    peer_growth: bool = False
-    chart: Path = Path("docs/growth.svg")
-    is_chart_named: bool = False  # by --chart
-    snapshot: Snapshot = ()
+    kubernetes: Path | None = None  # the folder of its programs
+    trace: Trace | None = None
+    snapshot: Snapshot | None = None
+    docs: Path | None = None
+
+    def draw(self, name: str, svg: str) -> None:
+        if self.docs:
+            (self.docs / name).write_text(svg)
 
     def scaled(self, hosts: float) -> int:
         return max(_FEWEST_HOSTS, round(hosts * self.scale))

@@ -1,6 +1,8 @@
 """Results as Markdown."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from prettytable import PrettyTable, TableStyle
@@ -9,6 +11,8 @@ from benchmarks.client import BenchmarkError
 
 T = TypeVar("T")
 Row = dict[str, str | float]  # by the heading of its column
+
+PAGE = "performance.md"
 
 
 def sides(heading: str, values: Sequence[str | float]) -> Row:
@@ -20,7 +24,7 @@ def compared(heading: str, values: Sequence[float], *, more_is_faster: bool = Fa
     row = sides(heading, values)
     if len(values) > 1:
         larger, smaller = values if more_is_faster else reversed(values)
-        row["times as fast"] = larger / smaller if smaller else "n/a"
+        row["Times as fast"] = larger / smaller if smaller else "n/a"
     return row
 
 
@@ -31,16 +35,39 @@ def agreed(what: str, values: Sequence[T]) -> T:
     return values[0]
 
 
+def side_by_side(heading: str, columns: Mapping[str, Row]) -> list[Row]:
+    """Return the rows of a table that is given as columns, each by the labels of its rows."""
+    rows: dict[str, Row] = {}
+    for name, column in columns.items():
+        for label, value in column.items():
+            rows.setdefault(label, {heading: label})[name] = value
+    return list(rows.values())
+
+
 def markdown(rows: Sequence[Row]) -> str:
-    table = PrettyTable(list(rows[0]))
+    """Return the table. A row that lacks a column has an empty cell."""
+    headings = list(dict.fromkeys(heading for row in rows for heading in row))
+    table = PrettyTable(headings)
     table.set_style(TableStyle.MARKDOWN)
-    for heading, value in rows[0].items():
-        table.align[heading] = "l" if isinstance(value, str) else "r"
-    table.add_rows([[_cell(value) for value in row.values()] for row in rows])
+    for heading in headings:
+        table.align[heading] = (
+            "l" if all(isinstance(e.get(heading, ""), str) for e in rows) else "r"
+        )
+    table.add_rows([[_cell(row.get(heading, "")) for heading in headings] for row in rows])
     return table.get_string()
+
+
+def replace_table(page: Path, name: str, table: str) -> None:
+    """Put `table` in place of the one that follows the line `<!-- name -->`."""
+    mark = f"<!-- {name} -->\n"
+    old = re.compile(rf"^{re.escape(mark)}(\|.*\n)*", re.MULTILINE)
+    text, found = old.subn(lambda _: f"{mark}{table}\n", page.read_text())
+    if not found:
+        raise BenchmarkError(f"{page} has no line {mark.strip()}, to put the table under.")
+    page.write_text(text)
 
 
 def _cell(value: str | float) -> str:
     if isinstance(value, str):
         return value
-    return f"{value:,.1f}" if isinstance(value, float) and value < 100 else f"{value:,.0f}"
+    return f"{value:.1f}" if isinstance(value, float) and value < 9.95 else f"{value:,.0f}"

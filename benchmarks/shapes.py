@@ -136,12 +136,6 @@ def fragmented(fleet: Fleet, hosts: int) -> None:
         vm_host(fleet, number, list(_vms(fleet.random)), with_requests=0.5)
 
 
-def evenly_full(fleet: Fleet, hosts: int) -> None:
-    """Equal hosts, on each NUMA node of which two VMs leave 2 CPUs."""
-    for number in range(hosts):
-        vm_host(fleet, number, [Vm((node,), 21, 4096) for node in (0, 0, 1, 1)])
-
-
 def vm_host(fleet: Fleet, number: int, vms: Iterable[Vm], with_requests: float = 0) -> None:
     """A host of two NUMA nodes. Each VM has a request by the chance `with_requests`."""
     host = fleet.host(f"host{number}")
@@ -175,10 +169,13 @@ def fragmented_gpus(fleet: Fleet, hosts: int) -> None:
 def gpu_job(shares: Sequence[int]) -> dict[str, Any]:
     """Return the request for these thousandths of a GPU each, with CPUs and memory to match."""
     cpus = sum(shares) * 12 // 1000
-    groups: dict[str, Any] = {"host": {"resources": {"VCPU": cpus, "MEMORY_MB": 8192 * cpus}}}
-    for number, share in enumerate(shares):
-        groups[f"gpu{number}"] = {"resources": {GPU: share}, "unsplit": [GPU]}
-    return {"groups": groups}
+    host = {"resources": {"VCPU": cpus, "MEMORY_MB": 8192 * cpus}}
+    return {"groups": {"host": host, **gpu_groups(shares)}}
+
+
+def gpu_groups(shares: Sequence[int]) -> dict[str, Any]:
+    """Return a group for each share, which must come from one GPU."""
+    return {f"gpu{n}": {"resources": {GPU: e}, "unsplit": [GPU]} for n, e in enumerate(shares)}
 
 
 def gpus(fleet: Fleet, hosts: int) -> None:
@@ -200,11 +197,6 @@ def training(fleet: Fleet, hosts: int) -> None:
         host, chance = fleet.host(f"host{number}", PGPU=8), fleet.random.random()
         if chance < 0.6:
             fleet.consumer(host, PGPU=8 if chance < 0.5 else fleet.random.randint(1, 7))
-
-
-def idle_training(fleet: Fleet, hosts: int) -> None:
-    for number in range(hosts):
-        fleet.host(f"host{number}", PGPU=8)
 
 
 def wide(fleet: Fleet, hosts: int) -> None:

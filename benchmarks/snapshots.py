@@ -1,56 +1,50 @@
-"""A real cluster's VMs, from the CSV file that `--snapshot` names."""
+"""The VMs of ByteDance's production cluster, from the file that `--snapshot` names."""
 
-import csv
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+
+import orjson
 
 from benchmarks import shapes
 from benchmarks.client import BenchmarkError
-from benchmarks.fleet import Fleet
 from benchmarks.shapes import Vm
 
-Snapshot = Sequence[Sequence[Vm]]  # by the number of their host
+Snapshot = Sequence[Sequence[Vm]]  # by host
 
-COLUMNS = "host,nodes,cpus,memory_mb"
-_NODES = {"0": (0,), "1": (1,), "0|1": (0, 1)}
+SOURCE = """data/reset_vm_pm_id_clear2.json of github.com/bytedance/DRL-based-VM-Rescheduling
+(Apache-2.0)"""
 
 
 def read(path: Path) -> Snapshot:
-    """Return the VMs of each host, up to the highest number. A host that has no row is idle."""
+    """Return the VMs of each host. The file's clusters are taken as one, as its authors do."""
     try:
-        rows = list(_rows(path.read_text("utf-8-sig").splitlines()))
-    except (OSError, ValueError, csv.Error) as error:
+        clusters = orjson.loads(path.read_bytes())["cluster_list"]
+        hosts: dict[str, list[Vm]] = {
+            _name(host): [] for cluster in clusters for host in cluster["host_info"]
+        }
+        for cluster in clusters:
+            for vm in cluster["vm_instance"]:
+                hosts[vm["host_id"]].append(_vm(vm))
+        if not hosts:
+            raise ValueError("it has no hosts")
+    except KeyError as error:
+        raise BenchmarkError(f"--snapshot {path}: it has no {error}") from error
+    except (OSError, TypeError, ValueError) as error:
         raise BenchmarkError(f"--snapshot {path}: {error}") from error
-    hosts: list[list[Vm]] = [[] for _ in range(1 + max(host for host, _ in rows))]
-    for host, vm in rows:
-        hosts[host].append(vm)
-    return hosts
+    return list(hosts.values())
 
 
-def shape(snapshot: Snapshot, fleet: Fleet, hosts: int) -> None:
-    """The data has no requests, so each VM moves like for like."""
-    for number in range(hosts):
-        shapes.vm_host(fleet, number, snapshot[number])
+def _name(host: dict[str, Any]) -> str:
+    sizes = [{"PCPU": e["total_cpu"], "MEMORY_MB": e["memory_huge_total_mb"]} for e in host["numa"]]
+    if sizes != [shapes.VM_NODE] * 2:
+        raise ValueError(f"{host['node_id']} does not have two NUMA nodes of {shapes.VM_NODE}")
+    return str(host["node_id"])
 
 
-def _rows(lines: Sequence[str]) -> Iterator[tuple[int, Vm]]:
-    if not any(lines[1:]) or lines[0] != COLUMNS:
-        raise ValueError(f"it needs the heading {COLUMNS}, and a row for each VM")
-    used = Counter[tuple[int, int, str]]()
-    for line, cells in enumerate(csv.reader(lines[1:]), 2):
-        if not cells:
-            continue
-        try:
-            number, nodes, cpus, memory = cells
-            host, vm = int(number), Vm(_NODES[nodes], int(cpus), int(memory))
-        except (KeyError, ValueError):
-            raise ValueError(f"line {line} is not like 7,0|1,4,8192") from None
-        if host < 0 or min(vm.amounts.values()) < 1:
-            raise ValueError(f"line {line} has a host below 0, or an amount below 1")
-        for node in vm.nodes:
-            for name, amount in vm.amounts.items():
-                used[host, node, name] += amount
-                if used[host, node, name] > shapes.VM_NODE[name]:
-                    raise ValueError(f"line {line} overfills the {name} of host {host}")
-        yield host, vm
+def _vm(vm: dict[str, Any]) -> Vm:
+    nodes = tuple(sorted(each["node"] for each in vm["numa"]))
+    sizes = {(int(each["cpu"]), int(each["mem_mb"])) for each in vm["numa"]}
+    if nodes not in {(0,), (1,), (0, 1)} or len(sizes) > 1:
+        raise ValueError(f"{vm['instance_id']} is neither on node 0 or 1, nor half on each")
+    return Vm(nodes, *sizes.pop())

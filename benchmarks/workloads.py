@@ -41,12 +41,12 @@ def _measure(site: Site, workload: Workload, runs: int) -> Row:
             counts = [scheduler.ask(turn) for scheduler in schedulers]
             found = agreed(f"Candidates for {workload.name}", counts)
         return {
-            "workload": workload.name,
-            "hosts": len(site.fleet.hosts),
-            "candidates": found,
-            **compared("median ms", [statistics.median(each.ms[1:]) for each in schedulers]),
-            **sides("first ms", [each.ms[0] for each in schedulers]),
-            **sides("peak MiB", [server.worker_peak_mib() for server in servers]),
+            "Workload": workload.name,
+            "Hosts": len(site.fleet.hosts),
+            "Candidates": found,
+            **compared("ms", [statistics.median(each.ms[1:]) for each in schedulers]),
+            "First ms": schedulers[0].ms[0],
+            **sides("MiB", [server.worker_peak_mib() for server in servers]),
         }
 
 

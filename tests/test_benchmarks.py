@@ -2,20 +2,26 @@
 
 import contextlib
 import dataclasses
+import json
 import os
+import re
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import report, snapshots
+from benchmarks import report, snapshots, traces
 from benchmarks.__main__ import main
 from benchmarks.client import BenchmarkError
 from benchmarks.installations import Installation, Server
 from benchmarks.lab import Lab
-from benchmarks.suites import SUITES, growth, plans, strategies
+from benchmarks.shapes import Vm
+from benchmarks.suites import SUITES, growth, plans, snapshot, strategies
 from placement.db.connection.database import Database
 from tests.support.calls import apps
 from tests.support.processes import servers
+
+PAGE = Path(__file__).parents[1] / "docs" / report.PAGE
 
 
 @pytest.fixture
@@ -37,14 +43,33 @@ def run(monkeypatch, tmp_path):
     monkeypatch.setattr(Server, "worker_peak_mib", lambda _: 0)
 
     def run_suite(name, scale, *columns, **options):
-        lab = Lab("sqlite", scale, runs=1, chart=tmp_path / "growth.svg", **options)
-        return [tuple(row[column] for column in columns) for row in SUITES[name](lab)]
+        rows = list(SUITES[name](Lab("sqlite", scale, runs=1, docs=tmp_path, **options)))
+        return [tuple(row[column] for column in columns) for row in rows]
 
     return run_suite
 
 
+def tables(page):
+    """The cells of each marked table, whose first row has the headings."""
+    marked = re.findall(r"^<!-- (\S+) -->\n((?:\|.*\n)*)", page.read_text(), re.MULTILINE)
+    return {
+        name: [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines[:1] + lines[2:]]
+        for name, table in marked
+        for lines in [table.splitlines()]
+    }
+
+
+def points_of_each_line(chart):
+    lines = ElementTree.parse(chart).findall("{*}polyline")
+    return [len(line.get("points").split()) for line in lines]
+
+
+def test_the_docs_have_a_table_for_each_suite():
+    assert sorted(tables(PAGE)) == sorted(["machine", *SUITES])
+
+
 def test_candidates(run):
-    assert run("candidates", 0.001, "workload", "hosts", "candidates") == [
+    assert run("candidates", 0.001, "Workload", "Hosts", "Candidates") == [
         ("perfload", 4, 8),
         ("nova", 5, 2),
         ("one-host", 5, 1),
@@ -57,156 +82,213 @@ def test_candidates(run):
 
 
 def test_domains(run):
-    assert run("domains", 0.001, "hosts") == [(50,)] * 20
+    assert run("domains", 0.001, "ms on 50 hosts")[4] == ("The same within a block",)
 
 
 def test_reservations(run):
-    assert run("reservations", 0.004, "reservations") == [(40,)] * 8
+    calls = run("reservations", 0.004, "Call, among 40 reservations")
+
+    assert calls[-2] == ("A refusal, with its earliest start",)
 
 
 def test_growth_draws_a_line_for_each_workload(run, monkeypatch, tmp_path):
     monkeypatch.setattr(growth, "FACTORS", (1, 2))
 
-    assert run("growth", 0.002, "hosts") == [(10,), (20,), (4,), (8,), (4,), (8,)]
-    chart = ElementTree.parse(tmp_path / "growth.svg")
-    assert [len(line.get("points").split()) for line in chart.findall("{*}polyline")] == [2, 2, 2]
-    assert {"nova", "numa", "numa-first"} < {text.text for text in chart.findall("{*}text")}
+    assert run("growth", 0.002, "From hosts", "To hosts") == [(10, 20), (4, 8), (4, 8)]
+    assert points_of_each_line(tmp_path / "growth.svg") == [2, 2, 2]
+    texts = ElementTree.parse(tmp_path / "growth.svg").findall("{*}text")
+    assert {"nova", "numa", "numa-first"} < {text.text for text in texts}
 
 
 def test_hard(run):
-    assert run("hard", 0.004, "workload", "hosts", "candidates") == [
-        ("99% full", 200, 2),
-        ("a trait on three hosts", 200, 3),
-        ("nothing fits", 200, 0),
-    ]
-
-
-def test_claims(run):
-    assert run("claims", 0.001, "claims", "accepted", "refused") == [(160, 160, "none")]
+    assert run("hard", 0.004, "Hosts", "Candidates") == [(200, 2), (200, 3), (200, 0)]
 
 
 def test_schedule(run):
-    rows = run("schedule", 0.002, "call", "hosts")
+    rows = run("schedule", 0.002, "Call", "ms on 4 hosts", "ms on 40 hosts")
 
-    assert [hosts for _, hosts in rows] == [4] * 6 + [40] * 6
-    assert [call for call, _ in rows[6:8]] == ["schedule and claim", "a gang of 10"]
+    assert [row[0] for row in rows[:2]] == ["Schedule and claim", "A gang of 1"]
 
 
 def test_rate(run):
-    assert run("rate", 0.008, "strategy", "claims") == [
-        (each, 100) for each in ("spread", "pack", "tight")
-    ]
+    assert run("rate", 0.008, "Claims a second") == [("`spread`",), ("`pack`",), ("`tight`",)]
 
 
 def test_level(run):
-    rows = run("level", 0.001, "call", "ms on 4", "ms on 100")
+    rows = run("level", 0.001, "Call", "ms on 4 hosts", "ms on 100 hosts")
 
-    assert len({call for call, _, _ in rows}) == 12
-    assert rows[-1][0] == "schedule and claim, the emptiest disabled"
+    assert [row[0] for row in rows] == [row[0] for row in tables(PAGE)["level"][1:]]
 
 
 def test_refusals_draws_a_line_for_each_strategy(run, monkeypatch, tmp_path):
     monkeypatch.setattr(strategies, "LOADS", (0.1, 2))
     monkeypatch.setattr(strategies, "_VMS_PER_HOST", 8)
 
-    low, _ = run("refusals", 0.01, "VMs", "spread: refused", "pack: refused", "tight: refused")
-
-    assert low == (32, 0, 0, 0)
-    chart = ElementTree.parse(tmp_path / "strategies.svg")
-    assert [len(line.get("points").split()) for line in chart.findall("{*}polyline")] == [2, 2, 2]
+    assert run("refusals", 0.01, "10%") == [(0,)] * 3
+    assert points_of_each_line(tmp_path / "strategies.svg") == [2, 2, 2]
 
 
 def test_tight(run):
-    assert run("tight", 0.0004, "hosts") == [(4,), (8,)]
+    assert run("tight", 0.0004, "GPU hosts") == [(4,), (8,)]
 
 
 def test_preemption(run):
-    rows = run("preemption", 0.001, "status", "victims")
-
-    assert [status for status, _ in rows] == [200, 202, 200, 409, 202] * 4
-    assert all(victims for status, victims in rows if status == 202)
+    assert run("preemption", 0.001, "ms on 50 hosts")[4] == ("Preempt for a gang of 2",)
 
 
-def test_plans(run, monkeypatch, tmp_path):
+@pytest.mark.usefixtures("run")
+def test_plans(monkeypatch):
     monkeypatch.setattr(plans, "_HOSTS", 4)
     monkeypatch.setattr(plans, "_MANY_HOSTS", 40)
     monkeypatch.setattr(plans, "_LONG", (1, 2))
 
-    rows = run("plans", 1, "fleet", "hosts", "call", "moves", "result", "stopped by")
+    rows = plans.run(Lab("sqlite", runs=1))
 
-    fleets = [("NUMA", 4)] * 8 + [("NUMA", 40)] * 5 + [("GPU", 4)] * 5
-    assert [row[:2] for row in rows] == fleets
-    assert [row[2:] for row in rows[8:10]] == [
-        ("room for one", 1, "places: 0 to 1", ""),
-        ("drain one host", 13, "empty", ""),
+    assert [(row["Call"], row["40 NUMA hosts"].partition(" ms ")[2]) for row in rows[:2]] == [
+        ("Room for one", "for 1"),
+        ("Drain one host", "for 13"),
     ]
-    assert not list(tmp_path.glob("*.svg"))
 
 
-def test_plans_draws_a_snapshot_when_a_chart_is_named(run, monkeypatch, tmp_path):
-    monkeypatch.setattr(plans, "_generated", lambda _: ())
-    path = tmp_path / "vms.csv"
-    path.write_text(f"{snapshots.COLUMNS}\n0,0|1,28,1024\n0,1,2,1024\n2,0|1,40,1024\n")
-    snapshot = snapshots.read(path)
+def write_snapshot(folder, vms, cpus=44):
+    """Three hosts, in two clusters. A VM is its host, its nodes and its CPUs on each."""
+    node = {"total_cpu": cpus, "memory_huge_total_mb": 184_388.0}
+    hosts = [{"node_id": name, "numa": [node, node]} for name in "abc"]
+    instances = [
+        {
+            "instance_id": f"vm{number}",
+            "host_id": host,
+            "numa": [{"node": at, "cpu": size, "mem_mb": 1024.0} for at in nodes],
+        }
+        for number, (host, nodes, size) in enumerate(vms)
+    ]
+    clusters = [
+        {"host_info": hosts[:1], "vm_instance": instances},
+        {"host_info": hosts[1:], "vm_instance": []},
+    ]
+    (path := folder / "vms.json").write_text(json.dumps({"cluster_list": clusters}))
+    return path
 
-    rows = run("plans", 1, "hosts", "moves", "result", snapshot=snapshot, is_chart_named=True)
 
-    assert rows == [(3, 1, "places: 5 to 6")] * 4
-    chart = ElementTree.parse(tmp_path / "moves.svg")
-    assert [len(line.get("points").split()) for line in chart.findall("{*}polyline")] == [5]
+def test_snapshot(run, tmp_path):
+    vms = [("a", (0, 1), 28), ("a", (1,), 2), ("c", (0, 1), 40)]
+    read = snapshots.read(write_snapshot(tmp_path, vms))
+
+    assert run("snapshot", 1, "Free places afterwards", snapshot=read) == [(6,)] * 4
+    assert points_of_each_line(tmp_path / "moves.svg") == [5]
 
 
 @pytest.mark.parametrize(
-    ("rows", "cause"),
+    ("sizes", "by_moves"),
     [
-        ("", "a row for each VM"),
-        ("0,2,4,1024", "line 2 is not like"),
-        ("0,0,4", "line 2 is not like"),
-        ("-1,0,4,1024", "line 2 has a host below 0"),
-        ("7,1,40,1024\n7,0|1,8,1024", "line 3 overfills the PCPU of host 7"),
+        ([[32, 8, 4]], [0, 0, 0, 0]),  # the 32 takes as many places as it frees
+        ([[24, 8, 8]], [0, 0, 1, 1]),
+        ([[24, 8, 8], [28, 4]], [0, 1, 1, 2]),
     ],
 )
-def test_a_bad_snapshot_is_named(tmp_path, rows, cause):
-    (path := tmp_path / "vms.csv").write_text(f"{snapshots.COLUMNS}\n{rows}\n")
+def test_the_upper_bound_of_free_places(sizes, by_moves):
+    hosts = [[Vm((0,), cpus, 1) for cpus in each] for each in sizes]
+    idle = 2 * len(hosts)  # the places of each second node
 
+    assert [snapshot.most_places(hosts, moves) - idle for moves in range(4)] == by_moves
+
+
+@pytest.mark.parametrize(
+    ("vms", "cpus", "cause"),
+    [
+        ([], 48, "a does not have two NUMA nodes of"),
+        ([("d", (0,), 4)], 44, "it has no 'd'"),
+        ([("a", (2,), 4)], 44, "vm0 is neither on node 0 or 1"),
+    ],
+)
+def test_a_bad_snapshot_is_named(tmp_path, vms, cpus, cause):
     with pytest.raises(BenchmarkError, match=cause):
-        snapshots.read(path)
+        snapshots.read(write_snapshot(tmp_path, vms, cpus))
+
+
+def write_trace(folder, default, of_models="pod,1000,0,1,500,T4|T4"):
+    hosts = "sn,cpu_milli,memory_mib,gpu,model\na,64000,4096,2,T4\nb,64000,4096,3,A10\n"
+    (folder / "openb_node_list_gpu_node.csv").write_text(hosts)
+    for variant, task in zip(traces.VARIANTS, (default, of_models), strict=True):
+        heading = "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec"
+        (folder / f"openb_pod_list_{variant}.csv").write_text(f"{heading}\n{task}\n")
+    return folder
+
+
+def test_a_trace_keeps_a_share_on_one_gpu_of_its_models(run, tmp_path):
+    trace = traces.read(write_trace(tmp_path, "pod,1000,64,1,600,"))
+
+    assert run("trace", 1, "Tasks", "Placed", "GPUs allocated", trace=trace) == [
+        (11, 5, "60.0%"),
+        (13, 4, "40.0%"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("task", "cause"),
+    [("", "has no rows"), ("pod,many,1,1,1,", "'many'"), ("pod,1,1,0,0,", "wants a GPU")],
+)
+def test_a_bad_trace_is_named(tmp_path, task, cause):
+    with pytest.raises(BenchmarkError, match=cause):
+        traces.read(write_trace(tmp_path, task))
 
 
 def test_verdicts(run):
-    assert run("verdicts", 0.002, "hosts", "fitting") == [(1, 1), (2, 2), (10, 10)] * 2
+    rows = run("verdicts", 0.002, "Pod", "ms for 2 hosts", "ms for 10 hosts")
+
+    assert rows[0][0] == "Two containers with CPUs"
 
 
 def test_history(run):
-    assert run("history", 0.0001, "rows", "days") == [(500, 400)] * 4 + [(500, 30)] * 4
+    assert run("history", 0.0001, "Call, on 500 claims")[-1] == ("A page of claims",)
+
+
+def test_claims(run):
+    assert run("claims", 0.001, "Claims", "Refused") == [(80, "none")]
 
 
 def test_heartbeats(run):
-    assert run("heartbeats", 0.001, "hosts", "up") == [(5, 5), (5, 5)]
+    assert run("heartbeats", 0.001, "Hosts up") == [(5,), (5,)]
 
 
 def test_operators(run):
-    assert run("operators", 0.001, "hosts") == [(5,), (5,), (5,), (4,), (4,)]
+    assert run("operators", 0.001, "Hosts") == [(5,), (5,), (5,), (4,), (4,)]
 
 
-def test_the_command_prints_a_table_for_each_suite_named(capsys):
+def test_size(run):
+    [(hosts, megabytes)] = run("size", 0.001, "Four-node hosts", "MB")
+
+    assert hosts == 5
+    assert 0.1 < megabytes < 10
+
+
+def test_the_command_rewrites_the_tables_of_the_suites_that_ran(capsys, monkeypatch, tmp_path):
     """With a real gunicorn, and a real `placement-manage`."""
-    main(["polling", "import", "--scale=0.0002", "--runs=1"])
 
-    lines = capsys.readouterr().out.splitlines()
-    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines if "|" in line]
-    assert lines[0].startswith("Machine: ")
-    assert [line for line in lines if line.startswith("#")] == ["## polling", "## import"]
-    assert rows[3][:3] == ["`/resource_providers/{uuid}/inventories`", "20", "60"]
-    imported = dict(zip(rows[-3], rows[-1], strict=True))
-    assert (imported["providers"], imported["allocations"]) == ("10", "200")
-    assert float(imported["peak MiB"]) > 0
+    def broken(_lab):
+        """A suite with a fault."""
+        raise ZeroDivisionError
+
+    monkeypatch.setitem(SUITES, "hard", broken)
+    (page := tmp_path / report.PAGE).write_text(PAGE.read_text())
+    options = "--scale=0.0001", "--runs=1", f"--docs={tmp_path}"
+
+    with pytest.raises(SystemExit, match=r"These suites failed: hard$"):
+        main(["polling", "hard", "trace", "import", *options])
+
+    printed, old, new = capsys.readouterr().out, tables(PAGE), tables(page)
+    assert "ZeroDivisionError" in printed
+    assert "Skipped: it needs --trace" in printed
+    assert [name for name in old if old[name] != new[name]] == ["machine", "polling", "import"]
+    assert new["import"][1][:3] == ["`db import`", "10", "200"]
+    assert float(new["import"][1][-1]) > 0
+    assert re.sub(r"\|.*\n", "", page.read_text()) == re.sub(r"\|.*\n", "", PAGE.read_text())
 
 
 def test_the_ratio_says_how_much_faster_we_are():
     assert report.compared("ms", [2.0]) == {"ms": 2.0}
-    assert report.compared("ms", [2.0, 30.0])["times as fast"] == 15
-    assert report.compared("claims/s", [90.0, 30.0], more_is_faster=True)["times as fast"] == 3
+    assert report.compared("ms", [2.0, 30.0])["Times as fast"] == 15
+    assert report.compared("claims/s", [90.0, 30.0], more_is_faster=True)["Times as fast"] == 3
 
 
 def test_answers_that_differ_are_not_compared():
@@ -219,10 +301,11 @@ def test_answers_that_differ_are_not_compared():
     [
         ("speed", "no suite speed"),
         ("--scale=0", "above 0"),
-        ("--peer-growth", "needs --peer"),
+        ("--kubernetes=tests", "no tests/etcd"),
+        ("--trace=tests", "tests/openb_node_list_gpu_node.csv"),
         ("--peer=tests", "tests/bin/placement-manage"),
-        ("--chart=absent/growth.svg", "no folder absent"),
-        ("--snapshot=absent.csv", "--snapshot absent.csv"),
+        ("--docs=tests", "no tests/performance.md"),
+        ("--snapshot=setup.cfg", "--snapshot setup.cfg"),
     ],
 )
 def test_a_bad_option_is_named_before_anything_runs(capsys, option, cause):

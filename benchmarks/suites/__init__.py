@@ -1,4 +1,7 @@
-"""A suite is a function from a `Lab` to the rows of a table. Its docstring is the caption."""
+"""A suite is a function from a `Lab` to the rows of a table. Its docstring is the caption.
+
+The tables are those of docs/performance.md, in its order.
+"""
 
 from collections.abc import Callable, Iterable
 
@@ -22,31 +25,39 @@ from benchmarks.suites import (
     preemption,
     reservations,
     schedule,
+    size,
+    snapshot,
     strategies,
     throughput,
+    trace,
 )
 
 SUITES: dict[str, Callable[[Lab], Iterable[Row]]] = {
     "candidates": candidates.run,
+    "engines": candidates.engines,
+    "claims": claims.run,
     "growth": growth.run,
     "hard": hard.run,
     "polling": polling.run,
-    "claims": claims.run,
+    "rate": throughput.rate,
+    "kube-scheduler": kubernetes.own_rate,
+    "level": throughput.level,
     "schedule": schedule.run,
     "domains": domains.run,
     "refusals": strategies.refusals,
     "tight": strategies.claims,
-    "rate": throughput.rate,
-    "level": throughput.level,
-    "reservations": reservations.run,
+    "trace": trace.run,
     "plans": plans.run,
+    "snapshot": snapshot.run,
     "preemption": preemption.run,
-    "verdicts": kubernetes.verdicts,
-    "kubernetes": kubernetes.rate,
+    "reservations": reservations.run,
     "history": history.run,
+    "kubernetes": kubernetes.rate,
+    "verdicts": kubernetes.verdicts,
     "heartbeats": heartbeats.run,
     "discovery": discovery.run,
     "operators": operators.run,
-    "limits": limits.run,
     "import": db_import.run,
+    "size": size.run,
+    "limits": limits.run,
 }

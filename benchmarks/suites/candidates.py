@@ -1,7 +1,8 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
 from benchmarks import shapes
-from benchmarks.lab import Lab
+from benchmarks.lab import Lab, needed
 from benchmarks.report import Row
 from benchmarks.workloads import Workload, measure
 
@@ -19,6 +20,7 @@ _BESIDE_FPGA = (
     "&resources_FPGA=CUSTOM_FPGA_SLOT:1&required_FPGA=CUSTOM_FUNCTION_SSL"
     "&same_subtree=_CPU,_FPGA&group_policy=none"
 )
+_ENGINES = {"sqlite": "SQLite", "postgresql": "PostgreSQL", "mariadb": "MariaDB"}
 # What the documentation of OpenStack Placement advises for wide trees.
 _TUNED_FOR_WIDTH = """
 [workarounds]
@@ -57,3 +59,14 @@ def run(lab: Lab) -> Iterator[Row]:
     whose cache is empty, and is left out of the median.
     """
     return measure(lab, WORKLOADS)
+
+
+def engines(lab: Lab) -> Iterator[Row]:
+    """The ratios of `candidates` on the other database engines. It needs --peer."""
+    needed(lab.peer, "--peer")
+    for engine, name in _ENGINES.items():
+        if engine != lab.engine:
+            rows = measure(replace(lab, engine=engine), WORKLOADS)
+            yield {"Times as fast on": name} | {
+                str(e["Workload"]): e["Times as fast"] for e in rows
+            }

@@ -10,12 +10,12 @@ from benchmarks.client import BenchmarkError
 from benchmarks.fleet import Fleet
 from benchmarks.installations import Server
 from benchmarks.lab import Lab
-from benchmarks.report import Row, compared, sides
+from benchmarks.report import Row
 
 _HOSTS = 1000
 _CLIENTS = 16
 _WORKERS = 4
-_CLAIMS_PER_ROUND = 10 * _CLIENTS
+_CLAIMS_PER_ROUND = 5 * _CLIENTS
 _ACCEPTED = HTTPStatus.NO_CONTENT
 
 
@@ -27,12 +27,13 @@ def run(lab: Lab) -> Iterator[Row]:
     count = lab.runs * _CLAIMS_PER_ROUND
     with lab.site(shapes.one_pool, lab.scaled(_HOSTS)) as site, site.servers(_WORKERS) as servers:
         results = [_measure(server, site.fleet, count) for server in servers]
-    yield {
-        "claims": count,
-        **sides("accepted", [statuses[_ACCEPTED] for statuses, _ in results]),
-        **sides("refused", [_refusals(statuses) for statuses, _ in results]),
-        **compared("claims/s", [rate for _, rate in results], more_is_faster=True),
-    }
+    for name, (statuses, rate) in zip(("This service", "OpenStack"), results, strict=False):
+        yield {
+            "Service": name,
+            "Claims": count,
+            "Refused": _refusals(statuses),
+            "Accepted a second": rate,
+        }
 
 
 def _measure(server: Server, fleet: Fleet, count: int) -> tuple[Counter[int], float]:

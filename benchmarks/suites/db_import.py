@@ -1,4 +1,3 @@
-import re
 from collections.abc import Iterator
 
 from benchmarks import shapes
@@ -7,8 +6,7 @@ from benchmarks.lab import Lab
 from benchmarks.report import Row
 from tests.support.storage.openstack_database import OpenStackDatabase
 
-_HOSTS = 50_000
-_REPORTED = re.compile(r"^(Providers|Trait links|Consumers|Allocations): ([\d,]+)$", re.MULTILINE)
+_HOSTS = 100_000
 
 
 def run(lab: Lab) -> Iterator[Row]:
@@ -17,7 +15,7 @@ def run(lab: Lab) -> Iterator[Row]:
     With --peer the other databases have the real schema of OpenStack Placement, and otherwise its
     columns.
     """
-    with lab.source(shapes.busy, lab.scaled(_HOSTS)) as (_, source), lab.database() as target:
+    with lab.source(shapes.busy, lab.scaled(_HOSTS)) as (fleet, source), lab.database() as target:
         cost = OURS.manage(target, "db", "import", source)
         check = OURS.manage(target, "db", "verify")
         with lab.database() as back:
@@ -26,13 +24,6 @@ def run(lab: Lab) -> Iterator[Row]:
             else:
                 OpenStackDatabase(back, keys=True)
             export = OURS.manage(target, "db", "export", back)
-    copied = {name.lower(): int(n.replace(",", "")) for name, n in _REPORTED.findall(cost.output)}
-    yield {
-        **copied,
-        "seconds": cost.seconds,
-        "peak MiB": cost.peak_mib,
-        "verify seconds": check.seconds,
-        "verify MiB": check.peak_mib,
-        "export seconds": export.seconds,
-        "export MiB": export.peak_mib,
-    }
+    counts = {"Hosts": len(fleet.hosts), "Allocations": fleet.rows["allocations"]}
+    for name, each in {"import": cost, "verify": check, "export": export}.items():
+        yield {"Command": f"`db {name}`", **counts, "Seconds": each.seconds, "MiB": each.peak_mib}

@@ -1,6 +1,3 @@
-"""`python -m benchmarks.suites.discovery CAPTURE...` measures copies of real machines' files."""
-
-import argparse
 import re
 import statistics
 import subprocess
@@ -12,8 +9,8 @@ from pathlib import Path
 
 from benchmarks.client import BenchmarkError
 from benchmarks.lab import Lab
-from benchmarks.report import Row, markdown
-from placement.agent.hardware import HardwareError, discover
+from benchmarks.report import Row
+from placement.agent.hardware import discover
 from tests.support.processes import sysfs
 
 _CORES = 256
@@ -30,21 +27,15 @@ sys.exit(status)
 def run(lab: Lab) -> Iterator[Row]:
     """`placement agent --dry-run --root`, the whole process, on a made-up host of 512 CPUs."""
     with tempfile.TemporaryDirectory() as folder:
-        yield measure(sysfs.interleaved(Path(folder, "made-up"), _CORES).root, lab.runs)
-
-
-def measure(root: Path, runs: int) -> Row:
-    machine = discover(root)
-    _dry_run(root)  # fills the caches
-    times, peaks = zip(*(_dry_run(root) for _ in range(runs)), strict=True)
-    return {
-        "machine": root.name,
-        "CPUs": len(machine.cpus),
-        "nodes": len(machine.numa_nodes),
-        "median ms": statistics.median(times) * 1000,
-        "slowest ms": max(times) * 1000,
-        "peak MiB": max(peaks),
-    }
+        root = sysfs.interleaved(Path(folder, "made-up"), _CORES).root
+        _dry_run(root)  # fills the caches
+        times, peaks = zip(*(_dry_run(root) for _ in range(lab.runs)), strict=True)
+        yield {
+            "Command": "`placement agent --dry-run`",
+            "CPUs": len(discover(root).cpus),
+            "ms": statistics.median(times) * 1000,
+            "MiB": max(peaks),
+        }
 
 
 def _dry_run(root: Path) -> tuple[float, float]:
@@ -56,17 +47,3 @@ def _dry_run(root: Path) -> tuple[float, float]:
     if done.returncode or not peak:
         raise BenchmarkError(f"placement agent failed:\n{done.stderr.partition('Name:')[0]}")
     return seconds, int(peak[1]) / 1024
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks.suites.discovery", description=__doc__)
-    parser.add_argument("roots", nargs="+", type=Path, metavar="CAPTURE", help="holds sys and proc")
-    roots = parser.parse_args().roots
-    try:
-        print(markdown([measure(root, Lab("sqlite").runs) for root in roots]))
-    except (BenchmarkError, HardwareError) as error:
-        sys.exit(str(error))
-
-
-if __name__ == "__main__":
-    main()

@@ -1,12 +1,11 @@
 import statistics
 import uuid
-from collections.abc import Iterator
 from typing import Any
 
 from benchmarks import shapes
 from benchmarks.installations import Server
 from benchmarks.lab import Lab
-from benchmarks.report import Row
+from benchmarks.report import Row, side_by_side
 
 _HOSTS, _GANG, _SLICE = 50_000, 64, 8
 _RACK, _BLOCK = 16, 256  # hosts
@@ -22,38 +21,43 @@ _TWO_GROUPS = _ON_A_NODE | {
     }
 }
 _FLEETS = {
-    "idle GPU hosts": (shapes.idle_training, _WHOLE_HOST),
-    "GPU hosts in use": (shapes.training, _WHOLE_HOST),
-    "NUMA hosts in use": (shapes.two_nodes, _ON_A_NODE),
-    "the same, two groups": (shapes.two_nodes, _TWO_GROUPS),
+    "GPU hosts": (shapes.training, _WHOLE_HOST),
+    "NUMA hosts": (shapes.two_nodes, _ON_A_NODE),
+    "The same, for two groups": (shapes.two_nodes, _TWO_GROUPS),
 }
 _OWNER = {"project_id": "p", "user_id": "u"}
 
 
-def run(lab: Lab) -> Iterator[Row]:
+def run(lab: Lab) -> list[Row]:
     """Claims under `tight` on one worker, without a topology and then with racks in blocks.
 
     A rack has 16 hosts and a block 256. Claims are released, untimed, before the next round, and
-    the first round is left out of the median. A call with a rule is compared with the plain gang.
+    the first round is left out of the median.
     """
-    hosts = lab.scaled(_HOSTS)
-    gang = _GANG if hosts >= _GANG * _RACK else 1
-    calls: dict[str, tuple[int, dict[str, Any]]] = {
-        "one consumer": (1, {}),
-        f"a gang of {gang}": (gang, {}),
-        "within a block": (gang, {"within": "block"}),
-        "in slices": (gang, {"slice": {"size": min(gang, _SLICE), "within": "rack"}}),
-        "apart": (gang, {"apart": "rack"}),
-    }
+    hosts, columns = lab.scaled(_HOSTS), {}
     for name, (shape, request) in _FLEETS.items():
-        alone = Lab(lab.engine, lab.scale, lab.runs)
-        with alone.site(shape, hosts) as site, site.servers() as (server,):
-            without = {count: _time(server, request, count, lab.runs)[1] for count in {1, gang}}
-            server.call("PUT", "/topology", _topology(hosts))
-            for call, (count, rules) in calls.items():
-                first, ms = _time(server, request | rules, count, lab.runs)
-                times = {"ms without": without[count], "ms with": ms, "ratio": ms / without[count]}
-                yield {"fleet": name, "hosts": hosts, "call": call, **times, "first ms": first}
+        with Lab(lab.engine).site(shape, hosts) as site, site.servers() as (server,):
+            columns[name] = _column(server, request, hosts, lab.runs)
+    return side_by_side(f"ms on {hosts:,} hosts", columns)
+
+
+def _column(server: Server, request: dict[str, Any], hosts: int, runs: int) -> Row:
+    gang = _GANG if hosts >= _GANG * _RACK else 1
+    plain = {"One consumer": 1, f"A gang of {gang}": gang}
+    rules = {
+        "The same within a block": {"within": "block"},
+        "The same in slices of 8": {"slice": {"size": min(gang, _SLICE), "within": "rack"}},
+        "The same, each in another rack": {"apart": "rack"},
+    }
+    column: Row = {
+        f"{call}, without a topology": _time(server, request, count, runs)[1]
+        for call, count in plain.items()
+    }
+    server.call("PUT", "/topology", _topology(hosts))
+    times = {call: _time(server, request, count, runs) for call, count in plain.items()}
+    times |= {call: _time(server, request | each, gang, runs) for call, each in rules.items()}
+    column |= {call: median for call, (_, median) in times.items()}
+    return column | {"The slowest first call": max(first for first, _ in times.values())}
 
 
 def _topology(hosts: int) -> dict[str, Any]:

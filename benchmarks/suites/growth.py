@@ -7,8 +7,7 @@ from benchmarks.report import Row
 from benchmarks.suites.candidates import NOVA, NUMA, NUMA_FIRST
 from benchmarks.workloads import measure
 
-FACTORS: tuple[float, ...] = (0.5, 1, 2, 5, 10)
-_LINES = {"median ms": "{}", "OpenStack median ms": "{} (OpenStack)"}
+FACTORS: tuple[float, ...] = (0.5, 2, 10)
 
 
 def run(lab: Lab) -> list[Row]:
@@ -18,15 +17,13 @@ def run(lab: Lab) -> list[Row]:
         for factor in FACTORS
         for workload in (NOVA, NUMA, NUMA_FIRST)
     ]
-    measured = measure(lab if lab.peer_growth else replace(lab, peer=None), workloads)
-    rows = sorted(measured, key=lambda row: str(row["workload"]))
     lines = defaultdict(list)
-    for column, label in _LINES.items():
-        for row in rows:
-            if column in row:
-                point = float(row["hosts"]), float(row[column])
-                lines[label.format(row["workload"])].append(point)
+    for row in measure(replace(lab, peer=None), workloads):
+        lines[str(row["Workload"])].append((int(row["Hosts"]), float(row["ms"])))
     title = "Median time of a candidate query against the number of hosts"
     labels = chart.Labels(title, "hosts", "median ms")
-    lab.chart.write_text(chart.svg(lines, labels, chart.LogarithmicAxis))
-    return rows
+    lab.draw("growth.svg", chart.svg(lines, labels, chart.LogarithmicAxis))
+    return [
+        {"Workload": name, "From hosts": few, "To hosts": many, "Times as long": last / first}
+        for name, ((few, first), *_, (many, last)) in lines.items()
+    ]

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
 from benchmarks import shapes
 from benchmarks.lab import Lab
@@ -11,9 +12,9 @@ _EVERY_HOST = (
     "&root_required=!COMPUTE_STATUS_DISABLED&limit=1000"
 )
 _CASES = {
-    "99% full": "MEMORY_MB:8192,DISK_GB:40",
-    "a trait on three hosts": f"MEMORY_MB:512,DISK_GB:40&required={shapes.RARE_TRAIT}",
-    "nothing fits": "MEMORY_MB:512,DISK_GB:3000",
+    "The fleet is 99% full": "MEMORY_MB:8192,DISK_GB:40",
+    "Three hosts have the trait": f"MEMORY_MB:512,DISK_GB:40&required={shapes.RARE_TRAIT}",
+    "Nothing fits": "MEMORY_MB:512,DISK_GB:3000",
 }
 
 
@@ -26,4 +27,5 @@ def run(lab: Lab) -> Iterator[Row]:
         Workload(name, shapes.crowded, _HOSTS, f"resources=VCPU:{{n}},{rest}&{_EVERY_HOST}")
         for name, rest in _CASES.items()
     )
-    return measure(lab, workloads)
+    for row in measure(replace(lab, peer=None), workloads):
+        yield {heading: row[heading] for heading in ("Workload", "Hosts", "Candidates", "ms")}

@@ -14,16 +14,12 @@ from placement.model.settings import DatabaseSettings
 from placement.service import tokens
 
 _HOSTS = 5000
-_INTERVAL_SECONDS = 30
 _TTL_SECONDS = 3600
 _CLIENTS = 4
 
 
 def run(lab: Lab) -> Iterator[Row]:
-    """One round of every host in one pool, from 4 clients on one worker, with an agent's token.
-
-    The worker sustains the fleet if a round takes less than the 30 s between heartbeats.
-    """
+    """One round of every host in one pool, from 4 clients on one worker, with an agent's token."""
     count = lab.scaled(_HOSTS)
     names, host_list = [f"host{n}" for n in range(count)], f"host[0-{count - 1}]"
     with lab.database() as url:
@@ -48,16 +44,11 @@ def run(lab: Lab) -> Iterator[Row]:
             for name in names:
                 agent.create_provider(name, uuid=uuid_of(name))
                 beat(name)
-            for label, send in (("heartbeat", beat), ("pool and heartbeat", whole_round)):
-                seconds = _seconds(send, names)
-                yield {
-                    "each host sends": label,
-                    "hosts": count,
-                    "up": sum(tree["state"] == "up" for tree in admin.tree_summaries()),
-                    "seconds a round": seconds,
-                    "hosts/s": count / seconds,
-                    "hosts/s needed": count / _INTERVAL_SECONDS,
-                }
+            rounds = {"A heartbeat": beat, "The same, and a read of its policy": whole_round}
+            for label, send in rounds.items():
+                rate = count / _seconds(send, names)
+                up = sum(tree["state"] == "up" for tree in admin.tree_summaries())
+                yield {"Each host sends": label, "Hosts up": up, "Hosts a second": rate}
 
 
 def _seconds(send: Callable[[str], None], names: list[str]) -> float:

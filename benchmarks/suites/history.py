@@ -28,34 +28,26 @@ _COLUMNS = (
 
 
 def run(lab: Lab) -> Iterator[Row]:
-    """The last 30 days of a history whose claims ended evenly over so many days, on one worker.
+    """The last 30 days of a history whose claims ended evenly over 400 days, on one worker.
 
     The claims are of 200 projects and 40 flavors, and last two hours on average. The fleet's
     present consumers are summed too.
     """
-    count, alone = lab.scaled(_ROWS), Lab(lab.engine)
-    for days in HistorySettings().days, _MONTH:
-        with alone.site(shapes.flat, lab.scaled(_HOSTS)) as site:
-            now = round(time.time() * 1000)
-            with closing(Database(DatabaseSettings(site.url))) as database:
-                database.write(_fill, _rows(count, now, days))
-                bulk.analyze(database.writer, [past_claims])
-            since = f"since={clock.iso_of_ms(now - _MONTH * _DAY_MS)}"
-            calls = {
-                "usage": f"/history/usage?{since}",
-                "one project's usage": f"/history/usage?{since}&project_id=project7",
-                "a page of claims": f"/history/claims?{since}",
-                "a page of one host's": f"/history/claims?{since}&host=host7",
-            }
-            with site.servers() as (server,):
-                for call, path in calls.items():
-                    times = [server.call("GET", path).ms for _ in range(lab.runs)]
-                    yield {
-                        "call": call,
-                        "rows": count,
-                        "days": days,
-                        "ms": statistics.median(times),
-                    }
+    count, now = lab.scaled(_ROWS), round(time.time() * 1000)
+    since = f"since={clock.iso_of_ms(now - _MONTH * _DAY_MS)}"
+    calls = {
+        "Every project's usage": f"/history/usage?{since}",
+        "One project's usage": f"/history/usage?{since}&project_id=project7",
+        "A page of claims": f"/history/claims?{since}",
+    }
+    with Lab(lab.engine).site(shapes.flat, lab.scaled(_HOSTS)) as site:
+        with closing(Database(DatabaseSettings(site.url))) as database:
+            database.write(_fill, _rows(count, now, HistorySettings().days))
+            bulk.analyze(database.writer, [past_claims])
+        with site.servers() as (server,):
+            for call, path in calls.items():
+                _, *times = (server.get(path).ms for _ in range(1 + lab.runs))
+                yield {f"Call, on {count:,} claims": call, "ms": statistics.median(times)}
 
 
 def _fill(connection: sa.Connection, rows: Iterator[bulk.Row]) -> None:

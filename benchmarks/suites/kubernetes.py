@@ -6,24 +6,26 @@ import statistics
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from benchmarks.client import BenchmarkError, Client
+from benchmarks.client import Client
 from benchmarks.installations import OURS
-from benchmarks.lab import Lab
+from benchmarks.lab import Lab, needed
 from benchmarks.report import Row
+from benchmarks.suites.throughput import RATE_HOSTS
 from tests.support.calls.pods import containers, node_fleet, pod_spec
-from tests.support.processes import control_plane
 from tests.support.processes.control_plane import ControlPlane
 from tests.support.processes.hosts import default_server
 
 _NODES, _JUDGED, _NODE_CPUS = 1000, 5000, 16
 _PODS_PER_RUN = 150
 _UNTIMED = 200  # pods. The scheduler's client may send 100 requests above its rate.
+_LIFTED_RATE = 5000  # requests a second
 _JUDGED_PODS = {
-    "two containers": (3, 5),
-    "with memory and an init container": (
+    "Two containers with CPUs": (3, 5),
+    "The same with memory, after an init container": (
         [{"PCPU": 1, "MEMORY_MB": 256}],
         {"PCPU": 3, "MEMORY_MB": 4096},
         {"PCPU": 5, "MEMORY_MB": 16_384},
@@ -31,51 +33,74 @@ _JUDGED_PODS = {
 }
 
 
-def rate(lab: Lab) -> Iterator[Row]:
-    """Pods bound by kube-scheduler at its default client rate, alone and with the extender.
+def own_rate(lab: Lab) -> Iterator[Row]:
+    """Pods bound by kube-scheduler alone, with its client rate lifted. It needs --kubernetes.
 
-    Each pod has one or two containers of 1 to 4 exclusive CPUs, and all wait before the scheduler
-    starts. The nodes have SMT and static memory.
+    This is the work of `rate`: each pod wants 1 to 4 CPUs, and there are as many nodes. All pods
+    wait before the scheduler starts, and etcd and the API server share the machine.
+    """
+    programs, nodes = needed(lab.kubernetes, "--kubernetes"), lab.scaled(RATE_HOSTS)
+    pods = [pod_spec(1 + number % 4) for number in range(_pod_count(lab, nodes))]
+    with tempfile.TemporaryDirectory() as folder, ControlPlane(Path(folder), programs) as cluster:
+        version = _fill(cluster, nodes, pods)
+        cluster.start_scheduler(is_stock=True, client_rate=_LIFTED_RATE)
+        bound = _binding_rate(cluster, version, len(pods))
+    yield {"Scheduler": "kube-scheduler", "Nodes": nodes, "Pods bound a second": bound}
+
+
+def rate(lab: Lab) -> Iterator[Row]:
+    """Pods bound by kube-scheduler, alone and with the extender. It needs --kubernetes.
+
+    The scheduler has its default client rate. Each pod has one or two containers of 1 to 4
+    exclusive CPUs, and all wait before it starts. The nodes have SMT and static memory.
 
     With the extender it has the configuration in etc/kubernetes, and the service has two
-    workers. All the programs share the machine. `make test-kubernetes` installs them.
+    workers. All the programs share the machine.
     """
-    if not (control_plane.PROGRAMS / "kube-scheduler").exists():
-        raise BenchmarkError(f"There is no {control_plane.PROGRAMS}. Run `make test-kubernetes`.")
-    nodes, rates = lab.scaled(_NODES), []
-    count = min(_UNTIMED + lab.runs * _PODS_PER_RUN, 2 * nodes)
-    for name in ("stock", "with the extender"):
+    programs, nodes = needed(lab.kubernetes, "--kubernetes"), lab.scaled(_NODES)
+    chance = random.Random(0)
+    pods = [pod_spec(*_sizes(chance)) for _ in range(_pod_count(lab, nodes))]
+    for name, is_stock in {"Alone": True, "With the extender": False}.items():
         with (
             lab.database() as url,
             tempfile.TemporaryDirectory() as folder,
-            ControlPlane(Path(folder)) as cluster,
+            ControlPlane(Path(folder), programs) as cluster,
         ):
             OURS.manage(url, "db", "sync")
-            address = cluster.enter_context(default_server(Path(folder), url, workers=2))
-            server = Client(address)
-            _add_hosts(server, nodes)
-            cluster.start()
-            for number in range(nodes):
-                cluster.add_node(f"node{number + 1}", 2 * _NODE_CPUS)
-            chance = random.Random(0)
-            for number in range(count):
-                last = cluster.add_pod(f"pod{number}", pod_spec(*_sizes(chance)))
-            if name != "stock":
+            server = Client(cluster.enter_context(default_server(Path(folder), url, workers=2)))
+            version = _fill(cluster, nodes, pods)
+            if not is_stock:
+                _add_hosts(server, nodes)
                 cluster.start_extender(server.url, "admin")
-            cluster.start_scheduler(is_stock=name == "stock")
-            bound = cluster.bindings(last["metadata"]["resourceVersion"])
-            times = [time.perf_counter() for _ in itertools.islice(bound, count)]
-            times = times[min(_UNTIMED, count // 2) :]
-            rates.append((len(times) - 1) / (times[-1] - times[0]))
+            cluster.start_scheduler(is_stock=is_stock)
+            bound = _binding_rate(cluster, version, len(pods))
             claims = server.get("/usages?project_id=default").json()["usages"].get("POD", {})
         yield {
-            "scheduler": name,
-            "nodes": nodes,
-            "pods": count,
-            "claims": claims.get("consumer_count", 0),
-            "pods/s": rates[-1],
-            "of the stock rate": rates[-1] / rates[0],
+            "kube-scheduler": name,
+            "Nodes": nodes,
+            "Pods": len(pods),
+            "Claims": claims.get("consumer_count", 0),
+            "Pods bound a second": bound,
         }
+
+
+def _pod_count(lab: Lab, nodes: int) -> int:
+    return min(_UNTIMED + lab.runs * _PODS_PER_RUN, 2 * nodes)
+
+
+def _fill(cluster: ControlPlane, nodes: int, pods: Sequence[dict[str, Any]]) -> str:
+    """Start the cluster with nodes and waiting pods, and return the version of its list of pods."""
+    cluster.start()
+    for number in range(nodes):
+        cluster.add_node(f"node{number + 1}", 2 * _NODE_CPUS)
+    *_, last = (cluster.add_pod(f"pod{number}", spec) for number, spec in enumerate(pods))
+    return str(last["metadata"]["resourceVersion"])
+
+
+def _binding_rate(cluster: ControlPlane, version: str, pods: int) -> float:
+    times = [time.perf_counter() for _ in itertools.islice(cluster.bindings(version), pods)]
+    times = times[min(_UNTIMED, pods // 2) :]
+    return (len(times) - 1) / (times[-1] - times[0])
 
 
 def verdicts(lab: Lab) -> Iterator[Row]:
@@ -93,20 +118,15 @@ def verdicts(lab: Lab) -> Iterator[Row]:
                 wanted = {"PCPU": chance.randint(1, 8), "MEMORY_MB": chance.randint(1, 16_384)}
                 _claim(server, chance.sample(names, 100), wanted, 100, affinity="different-hosts")
         with OURS.serve(url, 1) as server:
-            sizes = 1, hosts // 5, hosts
-            for (kind, pod), size in itertools.product(_JUDGED_PODS.items(), sizes):
-                body = {"containers": containers(*pod), "hosts": names[: max(1, size)]}
-                times = []
-                for _ in range(1 + lab.runs):
-                    times.append((answer := server.call("POST", "/schedule/verdicts", body)).ms)
-                    _claim(server, names, {"PCPU": 1}, 1)
-                yield {
-                    "pod": kind,
-                    "hosts": len(body["hosts"]),
-                    "fitting": len(answer.json()["fitting"]),
-                    "first ms": times[0],
-                    "median ms": statistics.median(times[1:]),
-                }
+            for kind, pod in _JUDGED_PODS.items():
+                row: Row = {"Pod": kind}
+                for size in max(1, hosts // 5), hosts:
+                    body, times = {"containers": containers(*pod), "hosts": names[:size]}, []
+                    for _ in range(1 + lab.runs):
+                        times.append(server.call("POST", "/schedule/verdicts", body).ms)
+                        _claim(server, names, {"PCPU": 1}, 1)
+                    row[f"ms for {size:,} hosts"] = statistics.median(times[1:])
+                yield row
 
 
 def _add_hosts(server: Client, count: int) -> None:

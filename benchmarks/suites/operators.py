@@ -26,7 +26,7 @@ def run(lab: Lab) -> Iterator[Row]:
     hosts, new = lab.scaled(_HOSTS), lab.scaled(_NEW_HOSTS)
     with (
         tempfile.TemporaryDirectory() as name,
-        lab.site(shapes.numa, hosts) as site,
+        Lab(lab.engine).site(shapes.numa, hosts) as site,
         OURS.serve(site.url, 1) as server,
     ):
         folder = Path(name)
@@ -34,18 +34,18 @@ def run(lab: Lab) -> Iterator[Row]:
 
         def timed(label: str, count: int, *arguments: str) -> Row:
             seconds = _seconds(folder, server.url, *arguments)
-            return {"command": label, "hosts": count, "seconds": seconds}
+            return {"Command": label, "Hosts": count, "Seconds": seconds}
 
-        yield timed("tree", hosts, "tree")
-        yield timed("export", hosts, "export")
+        yield timed("`tree`", hosts, "tree")
+        yield timed("`export`", hosts, "export")
         (folder / "output").rename(folder / "fleet.yaml")
-        yield timed("apply, no change", hosts, "apply", "fleet.yaml")
+        yield timed("`apply` that changes nothing", hosts, "apply", "fleet.yaml")
         for label, trees in {
             "alike": [_tree(f"alike[1-{new}]", 65_536)],
             "all different": [_tree(f"unlike{n}", 65_536 + n) for n in range(new)],
         }.items():
             (folder / "fleet.yaml").write_text(yaml.dump({"trees": trees}, Dumper=yaml.CSafeDumper))
-            yield timed(f"apply, new and {label}", new, "apply", "fleet.yaml")
+            yield timed(f"`apply` of new hosts, {label}", new, "apply", "fleet.yaml")
 
 
 def _seconds(folder: Path, url: str, *arguments: str) -> float:

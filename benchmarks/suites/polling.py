@@ -26,9 +26,5 @@ def run(lab: Lab) -> Iterator[Row]:
             by_server = list(zip(*rounds, strict=True))
             items = [sum(len(answer.json()[member]) for answer in each) for each in by_server]
             medians = [statistics.median(answer.ms for answer in each) for each in by_server]
-            yield {
-                "GET": f"`{path.format('{uuid}')}`",
-                "calls": len(rounds),
-                "items": agreed(f"Items in {member}", items),
-                **compared("median ms", medians),
-            }
+            agreed(f"Items in {member}", items)
+            yield {"GET": f"`{path.format('{uuid}')}`", **compared("ms", medians)}

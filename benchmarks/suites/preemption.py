@@ -2,16 +2,15 @@
 
 import statistics
 import uuid
-from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
 import sqlalchemy as sa
 
 from benchmarks import shapes
-from benchmarks.client import Answer, Client
+from benchmarks.client import Answer, BenchmarkError, Client
 from benchmarks.lab import Lab
-from benchmarks.report import Row
+from benchmarks.report import Row, side_by_side
 from placement.db.connection.database import Database
 from placement.db.tables import consumers, gang_requests
 from placement.model.settings import DatabaseSettings
@@ -27,49 +26,52 @@ _LARGE_VM = shapes.Vm((0,), 32, 1024).request
 _WHOLE_HOST = shapes.gpu_job([1000] * 8)
 # A shape, a request that fits and one that does not, and the size of the preemptible gangs.
 _FLEETS = {
-    "NUMA": (shapes.fragmented, _SMALL_VM, _LARGE_VM, 1),
-    "NUMA, gangs of 64": (shapes.fragmented, _SMALL_VM, _LARGE_VM, 64),
-    "equal NUMA hosts": (shapes.evenly_full, _SMALL_VM, _LARGE_VM, 1),
-    "GPU": (shapes.fragmented_gpus, _SMALL_JOB, _WHOLE_HOST, 1),
+    "NUMA hosts": (shapes.fragmented, _SMALL_VM, _LARGE_VM, 1),
+    "The same, in gangs of 64": (shapes.fragmented, _SMALL_VM, _LARGE_VM, 64),
+    "GPU hosts": (shapes.fragmented_gpus, _SMALL_JOB, _WHOLE_HOST, 1),
 }
 _OWNER = {"project_id": "p", "user_id": "u"}
 
 
-def run(lab: Lab) -> Iterator[Row]:
-    """POST /schedule with `preempt` on one worker, on the fleets of `plans` and on equal hosts.
+def run(lab: Lab) -> list[Row]:
+    """POST /schedule with `preempt` on one worker, on the fleets of `plans`.
 
     Half of the consumers are preemptible. The request is for 32 PCPU on one NUMA node, or for all
     eight GPUs of a host, and fits nowhere. The holds stay, so each round has other victims. The
-    first round is left out of the median, and the ratio is to a small claim that fits.
+    first round is left out of the median.
     """
-    hosts = lab.scaled(_HOSTS)
+    hosts, columns = lab.scaled(_HOSTS), {}
     for name, (shape, small, large, gang_size) in _FLEETS.items():
         with Lab(lab.engine).site(shape, hosts) as site:
             with closing(Database(DatabaseSettings(site.url))) as database:
                 database.write(_make_preemptible, gang_size)
                 bulk.analyze(database.writer, [consumers])
             with site.servers() as (server,):
-                for row in _rows(server, small, large, lab.runs, min(_GANG, hosts // 25 or 1)):
-                    yield {"fleet": name, "hosts": hosts} | row
+                columns[name] = _column(
+                    server, small, large, lab.runs, min(_GANG, hosts // 25 or 1)
+                )
+    return side_by_side(f"ms on {hosts:,} hosts", columns)
 
 
-def _rows(server: Client, small: Body, large: Body, runs: int, gang: int) -> Iterator[Row]:
+def _column(server: Client, small: Body, large: Body, runs: int, gang: int) -> Row:
     preempting = large | {"preempt": True}
     calls = {
-        "a small claim": (small, 1),
-        "preempt": (preempting, 1),
-        "a dry run, for five hosts": (preempting, 0),
-        "a refusal, with its hint": (large, 1),
-        f"preempt for a gang of {gang}": (preempting, gang),
+        "A small claim that fits": (small, 1, 200),
+        "Preempt, up to its 202": (preempting, 1, 202),
+        "A dry run with `preempt`, for five hosts": (preempting, 0, 200),
+        "A refusal whose hint is to preempt": (large, 1, 409),
+        f"Preempt for a gang of {gang}": (preempting, gang, 202),
     }
-    plain = None
-    for call, (request, count) in calls.items():
-        first, *others = [_schedule(server, request, count) for _ in range(1 + runs)]
-        ms = statistics.median(each.ms for each in others)
-        plain, last = plain or ms, others[-1].json()
-        victims = next(iter(last.get("placements", ())), last).get("victim_count", 0)
-        times = {"first ms": first.ms, "median ms": ms, "ratio": ms / plain}
-        yield {"call": call, "status": others[-1].status, "victims": victims, **times}
+    column: Row = {}
+    slowest = 0.0
+    for call, (request, count, status) in calls.items():
+        first, *others = answers = [_schedule(server, request, count) for _ in range(1 + runs)]
+        for each in answers:
+            if each.status != status:
+                raise BenchmarkError(f"{call} gave {each.status}: {each.content[:300]!r}")
+        column[call] = statistics.median(each.ms for each in others)
+        slowest = max(slowest, first.ms)
+    return column | {"The slowest first call": slowest}
 
 
 def _schedule(server: Client, request: Body, count: int) -> Answer:

@@ -5,6 +5,7 @@ import statistics
 import time
 import uuid
 from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -19,7 +20,6 @@ _HOSTS, _BOOKINGS_A_HOST, _GANG = 2000, 5, 100
 _HOUR = 3600
 _SLOT = "CUSTOM_FPGA_SLOT"
 _OWNER = {"project_id": "p", "user_id": "u"}
-_PLAIN = "a plain schedule and claim"
 
 
 def run(lab: Lab) -> Iterator[Row]:
@@ -32,31 +32,28 @@ def run(lab: Lab) -> Iterator[Row]:
     """
     hosts, start = lab.scaled(_HOSTS), round(time.time()) + 24 * _HOUR
     gang = max(1, min(_GANG, hosts // 20))
-    with Lab(lab.engine).site(shapes.numa, hosts) as site, site.servers() as (server,):
-        _fill(server, hosts, start)
+    with Lab(lab.engine).site(shapes.numa, hosts) as site, ExitStack() as running:
+        with site.servers() as (filler,):
+            _fill(filler, hosts, start)
+        (server,) = running.enter_context(site.servers())
         book = partial(_book, server, start)
         calls = {
-            _PLAIN: partial(_claim, server),
-            f"a plain gang of {gang}": partial(_claim, server, gang),
-            "book 8 hours, after the others": partial(book, 201, 8, after=100),
-            "book 1 hour, between the others": partial(book, 201, 1, after=20),
-            "book the earliest 2 hours": partial(book, 201, 2, earliest=True),
-            "book the earliest 8 hours": partial(book, 201, 8, earliest=True),
-            f"book the earliest 8 hours for {gang}": partial(
+            "A plain schedule and claim": partial(_claim, server),
+            f"A plain gang of {gang}": partial(_claim, server, gang),
+            "Book 8 hours, after the others": partial(book, 201, 8, after=100),
+            "Book 1 hour, between the others": partial(book, 201, 1, after=20),
+            "Book the earliest 2 hours": partial(book, 201, 2, earliest=True),
+            "Book the earliest 8 hours": partial(book, 201, 8, earliest=True),
+            f"Book the earliest 8 hours for {gang}": partial(
                 book, 201, 8, earliest=True, copies=gang
             ),
-            "a refusal, with its earliest start": partial(book, 409, 8),
+            "A refusal, with its earliest start": partial(book, 409, 8),
         }
         rounds = [[call().ms for call in calls.values()] for _ in range(1 + lab.runs)]
-        medians = [statistics.median(each) for each in zip(*rounds[1:], strict=True)]
-        for name, median in zip(calls, medians, strict=True):
-            yield {
-                "call": name,
-                "hosts": hosts,
-                "reservations": hosts * _BOOKINGS_A_HOST,
-                "median ms": median,
-                "in plain calls": median / medians[0],
-            }
+    heading = f"Call, among {hosts * _BOOKINGS_A_HOST:,} reservations"
+    for name, (_, *times) in zip(calls, zip(*rounds, strict=True), strict=True):
+        yield {heading: name, "ms": statistics.median(times)}
+    yield {heading: "The slowest first call", "ms": max(rounds[0])}
 
 
 def _fill(server: Server, hosts: int, first_start: int) -> None:

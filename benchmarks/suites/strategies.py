@@ -12,15 +12,15 @@ from benchmarks import chart, shapes
 from benchmarks.client import Answer, BenchmarkError
 from benchmarks.installations import Server
 from benchmarks.lab import Lab
-from benchmarks.report import Row
+from benchmarks.report import Row, side_by_side
 from placement.model.requests.scheduling import Strategy
 
-LOADS: tuple[float, ...] = (0.7, 0.8, 0.9, 1.0)
+LOADS: tuple[float, ...] = (0.8, 0.9, 1.0)
 _HOSTS, _VMS_PER_HOST = 40, 100
 # A flavor is a number of CPUs and the GiB for each. Its weight is the product of theirs.
 _CPUS = {2: 25, 4: 30, 8: 22, 16: 13, 24: 5, 32: 5}
 _GIB_PER_CPU = {2: 35, 4: 50, 8: 15}
-_GPU_HOSTS, _ROUNDS, _JOBS_PER_ROUND = (1213, 20_000), 10, 30
+_GPU_HOSTS, _ROUNDS, _JOBS_PER_ROUND = (1213, 20_000), 3, 30
 
 
 class _Vm(NamedTuple):
@@ -38,21 +38,18 @@ def refusals(lab: Lab) -> list[Row]:
     the share of the CPUs that would be in use if none were refused. Each strategy gets the same
     stream, on an empty fleet and one worker.
     """
-    hosts, rows, lines = lab.scaled(_HOSTS), [], defaultdict(list)
-    alone = Lab(lab.engine)
+    hosts, lines, columns = lab.scaled(_HOSTS), defaultdict(list), defaultdict[str, Row](dict)
     for load in LOADS:
         stream = _stream(hosts, load)
-        row: Row = {"load": f"{load:.0%}", "hosts": hosts, "VMs": len(stream)}
         for strategy in Strategy:
-            with alone.site(shapes.idle_two_nodes, hosts) as site, site.servers() as (server,):
-                refused = list(_refused(server, stream, strategy))
-            row[f"{strategy}: refused"] = len(refused)
-            row[f"{strategy}: their PCPU"] = sum(each.cpus for each in refused)
-            lines[str(strategy)].append((100 * load, 100 * len(refused) / len(stream)))
-        rows.append(row)
+            fleet = Lab(lab.engine).site(shapes.idle_two_nodes, hosts)
+            with fleet as site, site.servers() as (server,):
+                refused = len(list(_refused(server, stream, strategy)))
+            columns[f"{load:.0%}"][f"`{strategy}`"] = refused
+            lines[str(strategy)].append((100 * load, 100 * refused / len(stream)))
     labels = chart.Labels("VMs that each strategy refuses", "load, %", "VMs refused, %")
-    lab.chart.with_name("strategies.svg").write_text(chart.svg(lines, labels, chart.LinearAxis))
-    return rows
+    lab.draw("strategies.svg", chart.svg(lines, labels, chart.LinearAxis))
+    return side_by_side(f"Refused of {len(stream):,} VMs, at a load of", columns)
 
 
 def _stream(hosts: int, load: float) -> list[_Vm]:
@@ -74,7 +71,7 @@ def _refused(server: Server, stream: Sequence[_Vm], strategy: Strategy) -> Itera
         while running and running[0][0] < vm.arrives:
             server.call("DELETE", f"/allocations/{heapq.heappop(running)[1]}")
         groups = {"vm": {"resources": {"PCPU": vm.cpus, "MEMORY_MB": 1024 * vm.gib}}}
-        answer = _claim(server, strategy, groups=groups, topology_policy="single-numa-node")
+        answer = try_claim(server, strategy, groups=groups, topology_policy="single-numa-node")
         if answer.status == 200:
             heapq.heappush(running, (vm.leaves, answer.json()["placements"][0]["consumer"]))
         else:
@@ -99,14 +96,19 @@ def claims(lab: Lab) -> Iterator[Row]:
             for turn in range(1 + _ROUNDS * lab.runs):
                 jobs = [_job(chance) for _ in range(min(_JOBS_PER_ROUND, hosts // 4))]
                 for strategy, server in (Strategy.SPREAD, for_spread), (Strategy.TIGHT, for_tight):
-                    answers = [_claim(server, strategy, groups=each) for each in jobs]
+                    answers = [try_claim(server, strategy, groups=each) for each in jobs]
                     placed = [each for each in answers if each.status == 200]
                     times[strategy] += [each.ms for each in placed if turn]
                     for each in placed[::2]:
                         consumer = each.json()["placements"][0]["consumer"]
                         server.call("DELETE", f"/allocations/{consumer}")
         spread, tight = (statistics.median(each) for each in times.values())
-        yield {"hosts": hosts, "spread ms": spread, "tight ms": tight, "ratio": tight / spread}
+        yield {
+            "GPU hosts": hosts,
+            "`spread` ms": spread,
+            "`tight` ms": tight,
+            "Times as long": tight / spread,
+        }
 
 
 def _job(chance: random.Random) -> dict[str, Any]:
@@ -115,12 +117,11 @@ def _job(chance: random.Random) -> dict[str, Any]:
         "host": {"resources": {"VCPU": cpus, "MEMORY_MB": 1024 * cpus * chance.choice([2, 4, 6])}}
     }
     shares = chance.choice([[], [200], [330], [460], [500], [810], [1000], [1000], [1000] * 2])
-    for number, share in enumerate(shares):
-        groups[f"gpu{number}"] = {"resources": {shapes.GPU: share}, "unsplit": [shapes.GPU]}
-    return groups
+    return groups | shapes.gpu_groups(shares)
 
 
-def _claim(server: Server, strategy: Strategy, **request: Any) -> Answer:
+def try_claim(server: Server, strategy: Strategy, **request: Any) -> Answer:
+    """Return the answer to a claim for a new consumer, which is a 200 or a 409."""
     consumers = [{"uuid": str(uuid.uuid4()), "project_id": "p", "user_id": "u"}]
     body = request | {"strategy": strategy, "consumers": consumers}
     answer = server.call("POST", "/schedule", body, check=False)

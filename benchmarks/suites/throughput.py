@@ -10,7 +10,7 @@ from benchmarks.installations import OURS, Server
 from benchmarks.lab import Lab, Site
 from benchmarks.report import Row
 
-_RATE_HOSTS, _CLIENTS, _WORKERS, _THREADS = 5000, 8, 2, 4
+RATE_HOSTS, _CLIENTS, _WORKERS, _THREADS = 5000, 8, 2, 4
 _CLAIMS_PER_ROUND = 100
 _SIZES = (2000, 100_000)
 _MORE_THAN_A_NODE, _MORE_THAN_HALF = 33, 17
@@ -38,12 +38,11 @@ def rate(lab: Lab) -> Iterator[Row]:
             return count / (time.perf_counter() - start)
 
     for strategy in ("spread", "pack", "tight"):
-        with alone.site(shapes.two_nodes, lab.scaled(_RATE_HOSTS)) as site:
+        with alone.site(shapes.two_nodes, lab.scaled(RATE_HOSTS)) as site:
             yield {
-                "strategy": strategy,
-                "claims": count,
-                "claims/s, synchronous": measure(site, strategy, 0),
-                "claims/s, threads": measure(site, strategy, _THREADS),
+                "Claims a second": f"`{strategy}`",
+                "Synchronous workers": measure(site, strategy, 0),
+                "Four threads each": measure(site, strategy, _THREADS),
             }
 
 
@@ -51,6 +50,7 @@ def level(lab: Lab) -> Iterator[Row]:
     """One client and one worker, on 2,000 and on 100,000 two-node hosts that all differ.
 
     The two fleets are asked in turn, each after a claim through another server, or after 300.
+    The first call and the peak memory so far are those of the larger fleet's worker.
     """
     alone = Lab(lab.engine, lab.scale)
     with (
@@ -71,22 +71,23 @@ def level(lab: Lab) -> Iterator[Row]:
                     times[server].append(call(server, turn))
             on_few, on_many = (statistics.median(each[1:]) for each in times.values())
             return {
-                "call": name,
-                f"ms on {len(few.fleet.hosts):,}": on_few,
-                f"ms on {len(many.fleet.hosts):,}": on_many,
-                "times as long": on_many / on_few,
-                "first ms": times[large][0],
-                "peak MiB": large.worker_peak_mib(),
+                "Call": name,
+                f"ms on {len(few.fleet.hosts):,} hosts": on_few,
+                f"ms on {len(many.fleet.hosts):,} hosts": on_many,
+                "First ms": times[large][0],
+                "MiB": large.worker_peak_mib(),
             }
 
         yield from (measure(name, call) for name, call in _CALLS.items())
-        for name in ("schedule and claim", "candidates"):
-            yield measure(f"{name}, after many claims", _CALLS[name], lab.scaled(_MANY_CLAIMS))
+        for name in ("Schedule and claim", "1,000 candidates"):
+            yield measure(
+                f"{name}, after 300 claims elsewhere", _CALLS[name], lab.scaled(_MANY_CLAIMS)
+            )
         for site, writer in ((few, small_writer), (many, large_writer)):
             idle = filter(shapes.is_idle, range(len(site.fleet.hosts)))
             trees = [{"name": f"host{each}", "status": {"enabled": False}} for each in idle]
             writer.call("POST", "/fleet/apply", {"trees": trees})
-        yield measure("schedule and claim, the emptiest disabled", _claim)
+        yield measure("Schedule and claim, with the emptiest 5% disabled", _claim)
 
 
 def _claim(server: Server, turn: int, strategy: str = "spread") -> float:
@@ -115,13 +116,13 @@ def _get(path: str) -> Callable[[Server, int], float]:
 
 
 _CALLS: dict[str, Callable[[Server, int], float]] = {
-    "schedule and claim": _claim,
-    "the same under tight": partial(_claim, strategy="tight"),
-    "candidates": _get(f"/allocation_candidates?{_QUERY}&limit=1000"),
-    "a refusal": lambda server, turn: _schedule(server, [_MORE_THAN_A_NODE + turn % 4]),
-    "a refusal of three groups": lambda server, n: _schedule(server, [_MORE_THAN_HALF + n % 4] * 3),
-    "explain a query that fits": _get(f"/allocation_candidates/explain?{_QUERY}"),
-    "a count": lambda server, turn: _schedule(server, [21 + turn % 4], count=True),
-    "usage": _get("/fleet/usage"),
-    "metrics": _get("/metrics"),
+    "Schedule and claim": _claim,
+    "The same under `tight`": partial(_claim, strategy="tight"),
+    "1,000 candidates": _get(f"/allocation_candidates?{_QUERY}&limit=1000"),
+    "A refusal": lambda server, turn: _schedule(server, [_MORE_THAN_A_NODE + turn % 4]),
+    "A refusal of three groups": lambda server, n: _schedule(server, [_MORE_THAN_HALF + n % 4] * 3),
+    "Explain a query that fits": _get(f"/allocation_candidates/explain?{_QUERY}"),
+    "A count": lambda server, turn: _schedule(server, [21 + turn % 4], count=True),
+    "`/fleet/usage`": _get("/fleet/usage"),
+    "`/metrics`": _get("/metrics"),
 }

@@ -5,8 +5,6 @@ import subprocess
 
 import pytest
 
-from benchmarks.lab import Lab
-from benchmarks.suites import heartbeats
 from placement.agent import loop
 from placement.client import errors
 from placement.cmd.main import main
@@ -144,9 +142,3 @@ def test_the_process_reports_until_it_is_told_to_stop(site, tmp_path):
             process.send_signal(signal.SIGTERM)
 
     assert process.returncode == 0
-
-
-def test_the_heartbeat_benchmark():
-    rows = list(heartbeats.run(Lab("sqlite", scale=0.001, runs=1)))
-
-    assert [(row["hosts"], row["up"]) for row in rows] == [(5, 5), (5, 5)]

@@ -55,8 +55,9 @@ def answers(url, **options):
 class ControlPlane(contextlib.ExitStack):
     """A context manager. Each program's log is in `folder`."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, programs=PROGRAMS):
         super().__init__()
+        self._programs = programs
         self.folder, self.url = folder, f"https://127.0.0.1:{free_port()}"
         self.addresses = defaultdict(lambda: f"127.0.0.1:{free_port()}")  # of each pod's extender
         self._authority = str(folder / "apiserver.crt")
@@ -67,7 +68,7 @@ class ControlPlane(contextlib.ExitStack):
         """Start etcd and the API server, and apply the manifests."""
         etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
         self._spawn(
-            *(PROGRAMS / "etcd", f"--data-dir={self.folder}/etcd"),
+            *(self._programs / "etcd", f"--data-dir={self.folder}/etcd"),
             *(f"--{each}-client-urls={etcd}" for each in ("listen", "advertise")),
             *(f"--{each}-peer-urls={peer}" for each in ("listen", "initial-advertise")),
             f"--initial-cluster=default={peer}",
@@ -76,7 +77,8 @@ class ControlPlane(contextlib.ExitStack):
         (self.folder / "users").write_text(f"{token},test,test,system:masters")
         self._admin.headers["Authorization"] = f"Bearer {token}"
         self._spawn(
-            *(PROGRAMS / "kube-apiserver", f"--etcd-servers={etcd}", f"--cert-dir={self.folder}"),
+            self._programs / "kube-apiserver",
+            *(f"--etcd-servers={etcd}", f"--cert-dir={self.folder}"),
             *(f"--{each}-address=127.0.0.1" for each in ("bind", "advertise")),
             *(f"--secure-port={self.url.rpartition(':')[2]}", "--endpoint-reconciler-type=none"),
             *(f"--token-auth-file={self.folder}/users", "--authorization-mode=RBAC"),
@@ -158,17 +160,18 @@ class ControlPlane(contextlib.ExitStack):
                     version = event["object"]["metadata"]["resourceVersion"]
                     yield from [event["object"]] if event["type"] == "ADDED" else ()
 
-    def start_scheduler(self, *, pod=None, is_stock=False, **of_extender):
+    def start_scheduler(self, *, pod=None, is_stock=False, client_rate=None, **of_extender):
         config = yaml.safe_load(manifest("ConfigMap")["data"]["config.yaml"])
         config["extenders"][0] |= {"urlPrefix": f"http://{self.addresses[pod]}", **of_extender}
         if is_stock:
             del config["extenders"], config["percentageOfNodesToScore"]
         config["clientConnection"] = {"kubeconfig": self._kubeconfig(ACCOUNT)}
+        if client_rate:
+            config["clientConnection"] |= {"qps": client_rate, "burst": client_rate}
         (path := self.folder / f"scheduler-{pod}.yaml").write_text(yaml.safe_dump(config))
         env = {each["name"]: each["value"] for each in container(0)["env"] if not is_stock}
-        return self._spawn(
-            PROGRAMS / "kube-scheduler", f"--config={path}", "--secure-port=0", pod=pod, **env
-        )
+        program = self._programs / "kube-scheduler"
+        return self._spawn(program, f"--config={path}", "--secure-port=0", pod=pod, **env)
 
     def start_extender(self, service_url, token, *, pod=None):
         """Start it with the Deployment's arguments, and wait until its probes pass."""
