@@ -16,7 +16,7 @@ from placement.db.sql.batches import KEYS
 from placement.db.tables import pool_hosts, pools, providers
 from placement.model.fleet.overview import PoolUsage
 from placement.model.search.host_table import Ints, Mask, realigned
-from placement.model.search.totals import ClassTotals, by_class
+from placement.model.search.totals import KIND, ClassTotals, Kind, by_class
 
 POOL_OF_ROOT = (
     sa.select(pool_hosts.c.pool).where(pool_hosts.c.host == providers.c.name).scalar_subquery()
@@ -41,10 +41,10 @@ class _Sums:
     providers: int = 0
     largest: Counter[int] = field(default_factory=Counter)  # how many hosts have each amount
 
-    def add(self, own: ClassTotals, times: int, is_offered: bool) -> None:
+    def add(self, own: ClassTotals, times: int, is_offered: bool, is_host: bool) -> None:
         usage = self.usage
         self.providers += times * own.providers
-        usage.hosts += times
+        usage.hosts += times * is_host
         usage.capacity += times * own.capacity
         usage.used += times * own.used
         usage.booked += times * own.booked
@@ -77,7 +77,7 @@ class Tally:
             if listed != self._pools:
                 self._start(listed)
             self._follow(connection, rows, offered, parts, names)
-            sums = {key: each for key, each in self._sums.items() if each.usage.hosts}
+            sums = {key: each for key, each in self._sums.items() if each.providers}
             usage = {
                 key: replace(each.usage, largest_on_one_node=max(each.largest, default=0))
                 for key, each in sums.items()
@@ -113,9 +113,13 @@ class Tally:
         changes = Counter(zip(*(each[new].tolist() for each in now), strict=True))
         changes.subtract(Counter(zip(*(each[old].tolist() for each in was), strict=True)))
         for (text, part, pool, is_offered), times in changes.items():
-            for name, totals in by_class(orjson.loads(text)).items() if times else ():
+            if not times:
+                continue
+            parsed = orjson.loads(text)
+            is_host = not Kind._make(parsed[KIND]).is_sharing
+            for name, totals in by_class(parsed).items():
                 if (key := (part, names[pool], name)) not in self._sums:
                     self._sums[key] = _Sums(PoolUsage(*key[1:]))
-                self._sums[key].add(totals, times, is_offered)
+                self._sums[key].add(totals, times, is_offered, is_host)
         self._ids, self._revisions, self._parts = rows.ids, rows.revisions.copy(), parts
         self._totals, self._offered, self._pool_numbers = rows.totals.copy(), offered, pool_numbers

@@ -62,6 +62,7 @@ def by_domain(connection: sa.Connection, cache: TreeCache, domain: str | None) -
     for (leaf, _, name), own in found.sums.usage.items():
         of_leaves[leaf].append((name, {key: getattr(own, key) for key in _SUMS}))
     existing, summed = np.bincount(found.domains.leaves, minlength=nowhere).tolist(), {}
+    hosts = found.domains.by_leaf(is_host).tolist()
     top = tree.places[domain][0] - 1 if domain else 0
     for leaf in range(nowhere) if leaves is None else leaves.nonzero()[0].tolist():
         path = [*lineage(tree.names[-1][leaf] or "")]
@@ -69,12 +70,11 @@ def by_domain(connection: sa.Connection, cache: TreeCache, domain: str | None) -
             if each not in summed:
                 summed[each] = DomainUsage(each, level)
             total = summed[each]
-            total.hosts += existing[leaf]
+            total.hosts += hosts[leaf]
             total.unknown_hosts += listed.get(path[-1], 0) - existing[leaf]
             for name, sums in of_leaves[leaf]:
                 total.resources[name].update(sums)
-    outside = int(found.domains.by_leaf(is_host)[nowhere])
-    return TopologyUsage(tree.levels, list(summed.values()), outside)
+    return TopologyUsage(tree.levels, list(summed.values()), hosts[nowhere])
 
 
 def _leaves_of(found: Fleet, domain: str | None) -> Mask | None:

@@ -17,7 +17,7 @@ from tests.support.calls.outages import (
     troubled_fleet,
     whole_cores_host,
 )
-from tests.support.calls.scheduling import schedule_body
+from tests.support.calls.scheduling import SHARES, explain, schedule_body, set_topology
 
 
 def counts(api, name):
@@ -108,3 +108,23 @@ def test_an_error_gives_the_parts_of_the_body_that_it_refuses(api):
     assert problems({"name": "a"}, {"name": "b", "traits": ["HW_NOPE"]}) == [
         {"path": "trees.1.traits", "detail": "b: No such trait: HW_NOPE."}
     ]
+
+
+@pytest.mark.parametrize("is_enabled", [True, False])
+def test_a_shared_disk_is_counted_as_a_host_nowhere(api, is_enabled):
+    api.provider("host", aggregates=["storage"], VCPU=4, DISK_GB=10)
+    api.provider("disk", traits=[SHARES], aggregates=["storage"], DISK_GB=100, CUSTOM_IOPS=5)
+    set_topology(api, ["rack"], {"r1": "host,disk"})
+    api.set_enabled("disk", is_enabled)
+
+    usage = api.get("/fleet/usage", expect=200).json["usage"]
+    (rack,) = api.get("/topology/usage", expect=200).json["domains"]
+
+    assert {each["resource_class"]: (each["hosts"], each["capacity"]) for each in usage} == {
+        "CUSTOM_IOPS": (0, 5),
+        "DISK_GB": (1, 110),
+        "VCPU": (1, 4),
+    }
+    assert (rack["hosts"], rack["unknown_hosts"]) == (1, 0)
+    assert counts(api, "hosts") == {("", "unmonitored"): 1}
+    assert explain(api, "resources=VCPU:1,DISK_GB:50")["steps"][0]["hosts_left"] == 1

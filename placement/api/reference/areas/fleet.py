@@ -94,7 +94,7 @@ _USAGE = record(
     pool=_POOL,
     resource_class=CLASS,
     **_FULLNESS,
-    hosts=count(1, least=1),
+    hosts=count(1),
     largest_on_one_node=count(8),
     available=count(12),
 )
@@ -144,7 +144,7 @@ area.describe(
         "capacity": "The sum of capacities, with those of disabled and down hosts.",
         "available": "The part of `free` that `/schedule` could give now: not on a provider that "
         "is disabled, in maintenance, down or missing.",
-        "hosts": "How many trees have the class.",
+        "hosts": "How many hosts have the class. Sharing providers do not count.",
         "largest_on_one_node": "The most that a `single-numa-node` request could get from one "
         "tree now. A pool whose `topology_policy` is weaker takes no such request, and has 0.",
     },

@@ -61,7 +61,7 @@ area.describe(
         "domains": "Those of every level, each before the ones beneath it.",
         "domain": "Its path.",
         "level": "The name of its level.",
-        "hosts": "How many of its hosts exist.",
+        "hosts": "How many of its hosts exist. Sharing providers do not count.",
         "unknown_hosts": "How many of the names that it lists no root has.",
         "resources": "The sums over its hosts, by resource class.",
         "free": "What is neither allocated nor booked, whatever the providers' states.",
