@@ -55,10 +55,10 @@ class _LazyReference:
 
         return document.openapi()
 
-    def page(self, document_url: str) -> str:
+    def page(self, service_url: str) -> str:
         from placement.api.reference import page
 
-        return page.render(document_url)
+        return page.render(service_url)
 
 
 _REFERENCE = _LazyReference()

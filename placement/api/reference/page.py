@@ -1,13 +1,15 @@
 """The OpenAPI document as one HTML page, which needs no script and no other file."""
 
 import functools
+import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 import jinja2
 import orjson
 from markdown_it import MarkdownIt
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from placement.api import versions
 from placement.api.http.endpoints import Json
@@ -17,6 +19,7 @@ from placement.api.reference.members import Member, members
 from placement.api.reference.microversions import BY_NUMBER, at, before
 
 _MARKDOWN = MarkdownIt("js-default")  # this preset escapes HTML
+_URL_SLOT = Markup("<url-of-the-service>")  # no escaped text can hold it
 
 
 class Form(NamedTuple):
@@ -27,13 +30,17 @@ class Form(NamedTuple):
     members: list[Member]
 
 
-def render(document_url: str) -> str:
-    """Return the page, with the dates of its examples moved to today."""
-    return render_shifted(document_url, sample_fleet.days_to_today())
+def render(service_url: str) -> str:
+    """Return the page of the service at this URL, with the dates of its examples moved to today.
+
+    The URL is filled in last: it comes from the caller's headers, and must not cost a rendering.
+    """
+    html = render_shifted(urlsplit(service_url).path, sample_fleet.days_to_today())
+    return html.replace(_URL_SLOT, escape(shlex.quote(service_url)))
 
 
 @functools.lru_cache(maxsize=4)
-def render_shifted(document_url: str, days: int) -> str:
+def render_shifted(prefix: str, days: int) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -55,7 +62,8 @@ def render_shifted(document_url: str, days: int) -> str:
         operations=list(_operations(api)),
         examples=all_examples(),
         newest=versions.LATEST,
-        document_url=document_url,
+        prefix=prefix,
+        service_url=_URL_SLOT,
     )
 
 

@@ -1,4 +1,7 @@
+import html
 import json
+import re
+import shlex
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -197,7 +200,8 @@ def test_the_reference_is_open_and_needs_nothing_else(api, prefix):
     shown = Page(api.get("/docs", expect=200, **options).text)
 
     assert served == json.loads(files()["openapi.json"]) | {"servers": [{"url": prefix or "/"}]}
-    assert shown.links - {f"#{each}" for each in shown.ids} == {f"{prefix}/openapi.json"}
+    elsewhere = shown.links - {f"#{each}" for each in shown.ids}
+    assert elsewhere == {f"{prefix}/openapi.json", f"{prefix}/ui"}
     assert {endpoint.handler.__name__ for endpoint in routes.ALL} <= set(shown.ids)
     assert len(set(shown.ids)) == len(shown.ids)
 
@@ -209,6 +213,15 @@ def test_text_stays_text_on_the_page(monkeypatch):
     monkeypatch.setattr(document, "openapi", lambda: marked)
 
     assert "script" not in Page(page.render_shifted.__wrapped__(markup, 0)).tags
+
+
+def test_the_address_of_the_service_stays_one_word_for_the_shell():
+    url = "http://host:1/a b;$(pwd)'<i>"
+
+    (word,) = re.findall("export PLACEMENT_URL=(.*)", page.render(url))
+
+    assert "<" not in word
+    assert shlex.split(html.unescape(word)) == [url]
 
 
 def test_a_worker_starts_without_the_reference():

@@ -30,12 +30,12 @@ def blocks(rendered, kind):
 
 @pytest.fixture(scope="module")
 def commands():
-    return blocks(page.render("/openapi.json"), "command")
+    return blocks(page.render("http://service"), "command")
 
 
 @pytest.fixture(scope="module")
 def shown():
-    return blocks(page.render("/openapi.json"), "answer")
+    return blocks(page.render("http://service"), "answer")
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +84,7 @@ def test_the_documents_answers_are_recorded_ones():
 
 
 def test_the_dates_follow_the_day_on_which_the_page_is_read():
-    a_year_later = page.render_shifted("/openapi.json", 365)
+    a_year_later = page.render_shifted("", 365)
 
     for kind in ("command", "answer"):
         assert '"end": "2028-01-07T09:00:00Z"' in blocks(a_year_later, kind)["move_reservation_end"]

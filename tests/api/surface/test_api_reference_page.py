@@ -43,3 +43,14 @@ def test_each_policy_and_strategy_is_explained(docs):
     choices = [*TopologyPolicy, *Strategy, *Affinity, *CpuManagerPolicy]
 
     expect(docs.locator("main li > code:first-child")).to_have_text(list(map(str, choices)))
+
+
+def test_it_gives_its_own_address_and_links_to_the_fleet_page(docs):
+    service = docs.url.removesuffix("/docs")
+
+    link = docs.get_by_role("link", name="the fleet page").evaluate("link => link.href")
+
+    assert link == f"{service}/ui"
+    assert (
+        docs.locator(".command").first.inner_text().startswith(f"export PLACEMENT_URL={service}\n")
+    )
