@@ -109,11 +109,13 @@ class ConsumerRoutes(Core):
         domain: str | None = None,
         moving: bool | None = None,
         preemptible: bool | None = None,
+        search: str | None = None,
         page_size: int | None = None,
     ) -> Iterator[shapes.Consumer]:
         """Return an iterator over the consumers that pass every filter.
 
-        `host` stands for a provider's whole tree, and `provider` for that one provider.
+        `host` stands for a provider's whole tree, and `provider` for that one provider. `search`
+        is part of a name or a project, or the start of a uuid.
         """
         query = {
             "host": host,
@@ -127,6 +129,7 @@ class ConsumerRoutes(Core):
             "domain": domain,
             "moving": flag(moving),
             "preemptible": flag(preemptible),
+            "search": search,
             "limit": page_size,
         }
         return self.pages("/consumers", "consumers", query)

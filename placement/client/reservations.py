@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from placement.client import shapes
-from placement.client.core import Core, path
+from placement.client.core import Core, flag, path
 from placement.client.projects import Moment, moment_text
 
 
@@ -32,6 +32,7 @@ class ReservationRoutes(Core):
         domain: str | None = None,
         since: Moment | None = None,
         until: Moment | None = None,
+        at_risk: bool | None = None,
         page_size: int | None = None,
     ) -> Iterator[shapes.Reservation]:
         """Return an iterator over the reservations that pass every filter, by their starts.
@@ -48,6 +49,7 @@ class ReservationRoutes(Core):
             "domain": domain,
             "since": moment_text(since),
             "until": moment_text(until),
+            "at_risk": flag(at_risk),
             "limit": page_size,
         }
         return self.pages("/reservations", "reservations", query)

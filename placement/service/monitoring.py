@@ -32,8 +32,6 @@ IN_SERVICE = "in_service"
 HOST_STATES = *Liveness, Outage.DISABLED, Outage.MAINTENANCE
 DEVICE_STATES = IN_SERVICE, *Outage
 
-_RESERVATIONS_AT_ONCE = 5000
-
 
 def _ranked(provider_id: sa.ColumnElement[int], outage: Outage) -> sa.Select[int, int]:
     rank = sa.literal_column(str(OUTAGES.index(outage)), sa.Integer)
@@ -134,9 +132,5 @@ def _devices(connection: sa.Connection, fleet: usage.Fleet) -> Counter[tuple[str
 
 
 def _reservations(connection: sa.Connection, owner: Owner) -> Counter[tuple[str, bool]]:
-    found, after = Counter[tuple[str, bool]](), None
     query = ReservationQuery(project_id=owner.project_id, user_id=owner.user_id)
-    while page := reservations.find(connection, query, _RESERVATIONS_AT_ONCE, after):
-        found.update((each.state, bool(each.at_risk)) for each in page)
-        after = page[-1].window.start, page[-1].uuid or ""
-    return found
+    return Counter((e.state, bool(e.at_risk)) for e in reservations.every(connection, query))

@@ -102,3 +102,8 @@ def flag(key: str, text: str | None) -> bool:
     if (word := (text or "false").lower()) not in ("true", "false"):
         raise Invalid(f"{key}: must be true or false.")
     return word == "true"
+
+
+def optional_flag(query: Query, key: str) -> bool | None:
+    """Return a filter's `true` or `false` as a bool, or None if it is not given."""
+    return None if (text := query.last(key)) is None else flag(key, text)

@@ -38,6 +38,12 @@ _FILTERS = (
     Parameter("consumer_type", "Their type, or `unknown`.", "INSTANCE"),
     Parameter("gang", "The uuid of their gang.", "5d1c9e0a-7b3f-4c62-8a14-f2e6b09d7c35"),
     Parameter("name", "The name that their schedule request gave them.", "job-4711"),
+    Parameter(
+        "search",
+        "Part of their name or project, in upper or lower case, or at least the first eight "
+        "characters of their uuid.",
+        "job-47",
+    ),
     Parameter("older_than", "The least age, in seconds since the first claim.", "86400"),
     Parameter("moving", "Whether they hold a second place: `true` or `false`.", "false"),
     Parameter("preemptible", "Whether their room may be taken back: `true` or `false`.", "false"),
@@ -56,7 +62,6 @@ def list_consumers(call: Call) -> Reply:
     """List the consumers that pass every filter, with what they hold."""
     query = call.query()
     age, size = query.last("older_than"), paging.size(query)
-    flags = {key: query.last(key) for key in ("moving", "preemptible")}
     filters = ConsumerQuery(
         query.last("host"),
         *call.owner().narrowed(query.last("project_id"), query.last("user_id")),
@@ -66,7 +71,9 @@ def list_consumers(call: Call) -> Reply:
         grammar.optional_uuid(query, "gang"),
         query.last("name"),
         query.last("domain"),
-        *(None if text is None else grammar.flag(key, text) for key, text in flags.items()),
+        grammar.optional_flag(query, "moving"),
+        grammar.optional_flag(query, "preemptible"),
+        query.last("search"),
     )
     found = call.db.read(
         consumers.find_consumers, filters, size + 1, grammar.optional_uuid(query, "marker")

@@ -6,7 +6,7 @@ import re
 from marshmallow.fields import Nested
 
 from placement.api import extensions
-from placement.api.http import paging
+from placement.api.http import grammar, paging
 from placement.api.http.call import Call
 from placement.api.http.endpoints import (
     CLAIMERS_AND_TENANTS,
@@ -46,6 +46,7 @@ _FILTERS = (
         "2027-01-05",
     ),
     Parameter("until", "They start before this time.", "2027-01-06T00:00:00Z"),
+    Parameter("at_risk", "Whether they are at risk: `true` or `false`.", "false"),
     *paging.PARAMETERS,
 )
 
@@ -89,6 +90,7 @@ def list_reservations(call: Call) -> Reply:
         *history.period(query),
         *call.owner().narrowed(query.last("project_id"), query.last("user_id")),
         *map(query.last, ("host", "provider", "pool", "domain")),
+        grammar.optional_flag(query, "at_risk"),
     )
     found = call.db.read(reservations.find, filters, size + 1, _marker(query))
     page, next_link = paging.split(call, found, size, lambda e: f"{e.window.start}-{e.uuid}")

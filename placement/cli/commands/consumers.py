@@ -45,6 +45,7 @@ class List(WideListing):
         add("--project", metavar="ID", help="only this project's")
         add("--user", metavar="ID", help="only this user's")
         add("--name", type=consumer_names.name, help="only those with this name")
+        add("--search", metavar="TEXT", help="part of a name or a project, or the start of a uuid")
         add("--gang", type=consumer_names.name, help=consumer_names.GANG_HELP)
         add("--type", type=typed.consumer_type, help="a consumer type, or `unknown`")
         age = times.whole_seconds(0, _MAX_AGE)
@@ -65,6 +66,7 @@ class List(WideListing):
             "consumer_type": arguments.type,
             "older_than": arguments.older_than,
             "name": arguments.name,
+            "search": arguments.search,
             "domain": arguments.domain,
             "moving": arguments.moving,
             "preemptible": arguments.preemptible,

@@ -115,10 +115,11 @@ class List(WideListing):
         add_domain_option(add, "only those that book some of the hosts")
         add("--since", metavar="TIME", help="only those that end after this, such as 7d or +1d")
         add("--until", metavar="TIME", help="only those that start before this, such as +7d")
+        add("--at-risk", action="store_const", const=True, help="only those that are at risk")
 
     def rows(self, arguments: argparse.Namespace) -> Iterable[Row]:
         given = vars(arguments)
-        filters = {key: given[key] for key in ("host", "provider", "pool", "domain")}
+        filters = {key: given[key] for key in ("host", "provider", "pool", "domain", "at_risk")}
         since, until = times.period(arguments.since, arguments.until, times.Side.FUTURE)
         filters |= {"since": since, "until": until}
         found = self.client.reservations(

@@ -6,6 +6,7 @@ Read in this order:
 - `sets`: how those conditions judge a range of trees at once.
 - `availability`: whether a provider is offered or withheld.
 - `lease_times`: when a lease ends.
+- `text_search`: whether a name has some text in it, in any case.
 - `batches`: running a statement over a list of keys of any length.
 - `id_lists`: reading many ids as one text.
 - `dialects`: the expressions that each database spells differently, among them the time.

@@ -95,6 +95,7 @@ class ConsumerQuery:
     domain: str | None = None
     is_moving: bool | None = None
     is_preemptible: bool | None = None
+    search: str | None = None  # part of their name or project, or the start of their uuid
 
 
 class Ending(Conflict):

@@ -141,3 +141,4 @@ class ReservationQuery(NamedTuple):
     provider: str | None = None  # of one that they draw on itself
     pool: str | None = None
     domain: str | None = None
+    is_at_risk: bool | None = None

@@ -12,6 +12,7 @@ from placement.db.connection.long_lists import LongList
 from placement.db.sql import conditions
 from placement.db.sql.availability import IS_MOVING, IS_PREEMPTIBLE
 from placement.db.sql.batches import KEYS, rows_for
+from placement.db.sql.text_search import contains_in_any_case
 from placement.db.tables import allocations, consumers, gang_requests, providers
 from placement.model import clock
 from placement.model.errors import NotFound, ProviderNotFound
@@ -37,6 +38,7 @@ from placement.service.reads.providers import find_by_word
 
 T = TypeVar("T")
 
+_SHORTEST_UUID_PREFIX = 8  # shorter words, such as `db`, would match uuids by chance
 _root = providers.alias("root")
 _HELD_ON_HOSTS = (
     sa.select(
@@ -171,6 +173,11 @@ def _conditions(connection: sa.Connection, query: ConsumerQuery) -> Iterator[con
         yield IS_MOVING if query.is_moving else ~IS_MOVING
     if query.is_preemptible is not None:
         yield IS_PREEMPTIBLE if query.is_preemptible else consumers.c.preemptible.is_(None)
+    if text := query.search:
+        found = [contains_in_any_case(each, text) for each in consumers.c["name", "project_id"]]
+        if len(text) >= _SHORTEST_UUID_PREFIX:
+            found.append(consumers.c.uuid.startswith(text.lower(), autoescape=True))
+        yield sa.or_(*found)
     if query.older_than is not None:
         yield consumers.c.created_at <= timestamps.now(connection) - timedelta(
             seconds=query.older_than

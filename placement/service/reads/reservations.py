@@ -1,5 +1,6 @@
 """Reading reservations, with their copies and what puts those at risk."""
 
+import itertools
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -34,6 +35,7 @@ from placement.model.requests.scheduling import Placement, ScheduleRequest
 from placement.service.reads import cpus, risks, topology
 from placement.service.reads.providers import find_by_word
 
+_JUDGED_AT_ONCE = 5000
 _NOW = Prepared(sa.select(NOW_MS))
 _ROWS = sa.select(*(each for each in reservations.c if each.name != "request"))
 RESERVATIONS = _ROWS.where(reservations.c.uuid.in_(KEYS)).order_by(reservations.c.uuid)
@@ -104,8 +106,8 @@ def holders_of(connection: sa.Connection, uuids: Iterable[str]) -> dict[CopyKey,
 
 def lost_copies(row: Any, stored: Container[CopyKey]) -> list[CopyKey]:
     """Return the copies that went with their providers. Those of a firm one are not missed."""
-    every = ((row.uuid, number) for number in range(0 if row.is_firm else row.copy_count))
-    return [each for each in every if each not in stored]
+    keys = ((row.uuid, number) for number in range(0 if row.is_firm else row.copy_count))
+    return [each for each in keys if each not in stored]
 
 
 def copies_on(connection: sa.Connection, provider_ids: Iterable[int]) -> set[CopyKey]:
@@ -124,6 +126,23 @@ def find(
 
     Only a query's `since` finds those that have ended.
     """
+    if query.is_at_risk is None:
+        return _page(connection, query, size, after)
+    return list(itertools.islice(every(connection, query, after), size))
+
+
+def every(
+    connection: sa.Connection, query: ReservationQuery, after: tuple[int, str] | None = None
+) -> Iterator[Reservation]:
+    """Yield all that `find` would give. Risk is not stored, so it judges them batch by batch."""
+    while page := _page(connection, query, _JUDGED_AT_ONCE, after):
+        yield from (each for each in page if query.is_at_risk in (None, bool(each.at_risk)))
+        after = page[-1].window.start, page[-1].uuid or ""
+
+
+def _page(
+    connection: sa.Connection, query: ReservationQuery, size: int, after: tuple[int, str] | None
+) -> list[Reservation]:
     own, now, rows = reservations.c, time_on(connection), list[Any]()
     since = now if query.since is None else query.since
     for has_ended in (False, True)[: 1 + (since < now)]:

@@ -4,7 +4,6 @@ A page has up to `size` trees whose roots' names follow `after` (keyset paginati
 """
 
 import functools
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -19,6 +18,7 @@ from placement.db.search.tally import POOL_OF_ROOT
 from placement.db.sql import availability, conditions
 from placement.db.sql.batches import KEYS, rows_for
 from placement.db.sql.dialects import as_text
+from placement.db.sql.text_search import contains_in_any_case
 from placement.db.tables import consumers, cpus, inventories, pools, providers, trees
 from placement.model.errors import UnknownName
 from placement.model.fleet.cpus import cores_of
@@ -34,11 +34,7 @@ from placement.model.fleet.overview import (
     WholeTree,
 )
 from placement.model.fleet.providers import INVENTORY_FIELDS, Inventory
-from placement.model.names import (
-    COMPUTE_STATUS_DISABLED,
-    MAX_PROVIDER_NAME_LENGTH,
-    SHARES_VIA_AGGREGATE,
-)
+from placement.model.names import COMPUTE_STATUS_DISABLED, SHARES_VIA_AGGREGATE
 from placement.model.search.totals import by_class
 from placement.model.search.trees import ProviderNode
 from placement.service.reads import maintenance, topology
@@ -197,33 +193,8 @@ def _conditions(query: TreeQuery, after: str | None) -> Iterator[conditions.Cond
     if query.pool is not None:
         yield POOL_OF_ROOT.in_([query.pool])
     if query.search:
-        is_match = _contains_in_any_case(_member.c.name, query.search)
+        is_match = contains_in_any_case(_member.c.name, query.search)
         yield conditions.probe(_member, _member.c.root_id == providers.c.id, is_match)
-
-
-def _contains_in_any_case(name: sa.ColumnElement[str], text: str) -> conditions.Condition:
-    """Return the condition that the name has the text in it, whatever the case of its letters.
-
-    Not every engine folds case beyond ASCII, so other text becomes a regular expression that lists
-    the spellings of each character.
-    """
-    if text.isascii():
-        return name.icontains(text, autoescape=True)
-    text = unicodedata.normalize("NFC", text)
-    if len(text) > MAX_PROVIDER_NAME_LENGTH:
-        return sa.false()
-    return name.regexp_match("".join(map(_any_spelling, text)))
-
-
-def _any_spelling(character: str) -> str:
-    """Return a regular expression, valid on every engine, for the character in either case."""
-    if character.isascii() and not character.isalnum():
-        return f"\\{character}"
-    cases = {character, character.lower(), character.upper(), character.casefold()}
-    if "\N{GREEK SMALL LETTER SIGMA}" in cases:
-        cases.add("\N{GREEK SMALL LETTER FINAL SIGMA}")
-    decomposed = {unicodedata.normalize("NFD", each) for each in cases if each.isalpha()}
-    return f"(?:{'|'.join(sorted(cases | decomposed))})"
 
 
 def _inventories_of_trees(

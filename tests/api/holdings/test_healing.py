@@ -4,6 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 from placement.db import tables
+from placement.service.reads import reservations
 from tests.support.calls.api import uuid_of
 from tests.support.calls.reservations import AT_RISK, HOUR, Diary, race_for_healing
 from tests.support.calls.scheduling import (
@@ -239,3 +240,21 @@ def test_no_claim_that_was_chosen_before_a_window_opened_commits_after_it(api, d
     )
 
     assert answer.status_code == 409
+
+
+def test_a_list_is_filtered_by_risk_across_batches_and_pages(api, diary, monkeypatch):
+    monkeypatch.setattr(reservations, "_JUDGED_AT_ONCE", 2)
+    for hour, host in enumerate("abbbbaba", 1):
+        diary.book(f"{hour}", CPUS, hour, hour + 1, hosts=[host])
+    api.set_enabled("a", False)
+
+    def pages(address):
+        while address:
+            page = api.get(address, expect=200).json
+            yield [each["uuid"] for each in page["reservations"]]
+            address = page["next"]
+
+    for flag, hours in ("true", ["16", "8"]), ("false", ["23", "45", "7"]):
+        expected = [[*map(uuid_of, page)] for page in hours]
+        assert [*pages(f"/reservations?at_risk={flag}&limit=2")] == expected
+    assert "true or false" in api.get("/reservations?at_risk=yes", expect=400).text

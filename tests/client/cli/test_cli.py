@@ -576,6 +576,7 @@ def test_consumers_and_their_gang_are_found_by_name(hosts, run, data, attempt):
     (third,) = data("schedule --resources PCPU=1 --claim --name web-3 --gang", "web, 1")
     assert (third["host"], third["gang"]) == (second["host"], first["gang"])
     assert data("consumer list --name web-3 -c uuid") == [{"uuid": third["consumer"]}]
+    assert data("consumer list --search B-3 -c uuid") == [{"uuid": third["consumer"]}]
     assert len(data("consumer list --gang", first["consumer"])) == 2
     assert "No consumer is named web-2" in attempt("consumer release web-3 web-2").err
     run(f"consumer release web-3 --gang {first['gang']}")

@@ -46,6 +46,9 @@ def test_a_reservation_from_its_creation_to_its_cancellation(run, data, attempt)
     assert data("reservation show", second["uuid"])["placements"] == [{"host": {"PCPU": 1}}]
     assert [e["uuid"] for e in data(f"reservation list --since '{day} 13:00'")] == [second["uuid"]]
     assert "0 free of 1, 1 booked" in run("tree")
+    assert data("reservation list --at-risk") == []
+    run("host disable host")
+    assert len(data("reservation list --at-risk")) == 2
     assert "Reservations: 2." in attempt("host retire host").err
     run("reservation cancel", first["uuid"], second["uuid"])
     assert data("reservation list") == []
