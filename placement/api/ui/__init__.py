@@ -11,7 +11,7 @@ _STYLES = ("base.css", "map.css", "host.css", "explain.css", "projects.css")
 # They share one scope, and each uses only those before it.
 _SCRIPTS = (
     *("dom.js", "address.js", "api.js", "map.js", "fleet.js", "cpus.js", "reservations.js"),
-    *("host.js", "quotas.js", "requests.js", "explain.js", "main.js"),
+    *("consumers.js", "host.js", "quotas.js", "requests.js", "plans.js", "explain.js", "main.js"),
 )
 
 

@@ -44,12 +44,12 @@ function errorOf({ ok, status, type, headers }, answer) {
 }
 
 const get = (path, key, query, signal) => ask(`${path}?${new URLSearchParams(query)}`, key, signal);
+const unlessForbidden = (error) => (error.status === 403 ? null : Promise.reject(error));
 
-/** Whether the token is kept to its own consumers, reservations and quota, as a tenant's is. */
-async function seesOnlyItsOwn(signal) {
-  const { schedules_for: owner = {} } = await get("identity", "roles", {}, signal)
-    .catch((error) => (error.status === 403 ? {} : Promise.reject(error))); // an agent may only read
-  return Object.values(owner).some((each) => each !== null);
+/** Who the token is. It `isPartial` if it is kept to its own consumers, reservations and quota, as a tenant's is. */
+async function identify(signal) {
+  const identity = await get("identity", "roles", {}, signal).catch(unlessForbidden); // an agent may only read
+  return { ...identity, isPartial: Object.values(identity?.schedules_for ?? {}).some((each) => each !== null) };
 }
 
 async function getAll(path, key, query, signal) {

@@ -36,21 +36,25 @@ function coresOf({ cores, reserved, assigned, assigned_to_others: others = "", o
   const cpu = (id) => {
     const owner = ownerOf.get(id);
     const state = taken.has(id) ? "taken" : reserved.includes(id) ? "reserved" : "free";
-    const note = offline.includes(id) ? ", offline" : "";
-    const attributes = { role: "img", title: `CPU ${id}: ${owner ?? state}${note}` };
-    return owner
+    const isOffline = offline.includes(id);
+    const attributes = { role: "img", title: `CPU ${id}: ${owner ?? state}${isOffline ? ", offline" : ""}` };
+    const mark = owner
       ? ownerMark(owners.get(owner), attributes, `${id} `)
       : element("span", { class: `cpu ${state}`, ...attributes }, `${id}`);
+    mark.classList.toggle("offline", isOffline);
+    return mark;
   };
   return element("div", { class: "cores" },
     cores.map((threads) => element("div", { class: "core" }, threads.map(cpu))));
 }
 
-function cpuLegend(hasOthers) {
-  return element("ul", { class: "legend", "aria-hidden": true },
+function cpuLegend(providers) {
+  const has = (key) => providers.some(({ cpus }) => cpus?.[key]?.length);
+  return has("cores") && element("ul", { class: "legend", "aria-hidden": true },
     element("li", {}, element("span", { class: "cpu" }, "0"), "free"),
     element("li", {}, element("span", { class: "cpu reserved" }, "0"), "reserved"),
     element("li", {}, ownerMark(0, {}, "0 "), "held by A"),
-    hasOthers && element("li", {}, element("span", { class: "cpu taken" }, "0"), "taken by others"),
+    has("assigned_to_others") && element("li", {}, element("span", { class: "cpu taken" }, "0"), "taken by others"),
+    has("offline") && element("li", {}, element("span", { class: "cpu offline" }, "0"), "offline"),
     element("li", {}, "A column is one core."));
 }

@@ -21,6 +21,12 @@ function element(tag, attributes, ...children) {
 
 const tag = (text, tone = "") => element("span", { class: `tag ${tone}` }, text);
 const quiet = (text) => element("span", { class: "quiet" }, text);
+const note = (...parts) => element("p", { class: "quiet" }, parts);
+const lines = (texts) => texts.map((text) => element("div", {}, text));
+const rowOf = (...cells) => element("tr", {}, cells.map((cell) => element("td", {}, cell)));
+const tableOf = (headings, rows) => element("table", {},
+  element("thead", {}, element("tr", {}, headings.map((text) => element("th", {}, text)))),
+  element("tbody", {}, rows));
 
 /** Replaces the options of a select, but for a blank one and the one chosen. */
 function offer(select, names, chosen = select.value) {

@@ -6,12 +6,25 @@ const LAST_WITHOUT_NESTING = "1.28"; // up to it, a candidate has only one provi
 const explainPanel = new Panel("explanation", "explain-error");
 
 function loadExplanation(state) {
+  byId("question").textContent = questionIn(state);
   if (!state.query && !state.resources) return explainPanel.clear();
+  explainPanel.content.replaceChildren(); // the last answer is not for this question
   return explainPanel.load(async (signal) => {
     if (state.query) return explainPanel.content.replaceChildren(...await answerTo(requestIn(state.query), signal));
-    const { placements, explanation } = await ask("schedule", "placements", signal, dryRunOf(state));
+    const request = dryRunOf(state);
+    const { placements, explanation } = await ask("schedule", "placements", signal, request);
     explainPanel.content.replaceChildren(explanation ? explanationOf(explanation) : bestHostsOf(placements));
+    if (explanation && explanation.ever_fits !== false) showPlan(byId("plan"), request, signal);
   });
+}
+
+function questionIn({ query, resources, traits, host_traits: hostTraits, policy, in_pool: pool, project }) {
+  if (query) return `For the query ${query}`;
+  const terms = [
+    resources, traits && `with ${traits}`, hostTraits && `on a host with ${hostTraits}`,
+    policy && `under ${policy}`, pool && `in pool ${pool}`, project && `for project ${project}`,
+  ];
+  return resources ? `For a dry run of ${terms.filter(Boolean).join(" ")}` : "";
 }
 
 /** A logged request is explained as it was sent: with its own spelling, at its own microversion. */
@@ -30,7 +43,6 @@ async function answerTo({ query, status, microversion, wasSent }, signal) {
   const explanation = await explainAt(microversion);
   const mayBeOld = wasSent && !microversion && explanation.fits;
   const old = mayBeOld && await explainAt(LAST_WITHOUT_NESTING).catch((error) => error.status !== 400 && Promise.reject(error));
-  const note = (text) => element("p", { class: "quiet" }, text);
   if (old && !old.fits) {
     const advice = ` The request names none. It fits at ${NEWEST_MICROVERSION}, but not at ${LAST_WITHOUT_NESTING} or before.`;
     return [element("p", { class: "notice" }, element("b", {}, "It depends on the microversion."), advice)];
@@ -73,23 +85,25 @@ function explanationOf(explanation) {
   return element("div", {},
     verdictOf(explanation),
     explanation.hint && element("p", { class: "notice" }, explanation.hint),
+    element("div", { id: "plan" }),
     stepsOf(explanation),
     misses.length > 0 && [element("h3", {}, "Near misses"), element("ul", { class: "misses" }, misses)]);
 }
 
-/** The address holds one question, so each form's answer replaces the other's. */
-function askQuestion(fields) {
+/** The address holds one question, so each form empties the other. */
+function askQuestion(fields, otherForm) {
+  byId(otherForm).reset();
   go(Object.fromEntries(QUESTION_KEYS.map((key) => [key, fields[key]?.trim()])));
 }
 
 byId("dry-run").addEventListener("submit", (event) => {
   event.preventDefault();
-  askQuestion(Object.fromEntries(new FormData(event.target)));
+  askQuestion(Object.fromEntries(new FormData(event.target)), "explain");
 });
 byId("explain").addEventListener("submit", (event) => {
   event.preventDefault();
   const request = requestIn(byId("query").value), query = textOf(request);
-  askQuestion({ query });
+  askQuestion({ query }, "dry-run");
   if (query) byId("query").value = query;
   else if (request.areSeveral) explainPanel.error.textContent = "That holds several requests. Paste one line.";
   else explainPanel.error.textContent = "That holds no query for candidates, such as resources=PCPU:4. Paste one, or use the form above.";

@@ -1,6 +1,5 @@
-// The fleet card: loading, search and the choice of class and level.
+// The fleet card: loading, search and the choice of class, level and order.
 
-const TYPING_PAUSE_MS = 200;
 const SHORTEST_UUID_PREFIX = 8;
 
 const fleetPanel = new Panel("map", "fleet-error");
@@ -8,7 +7,7 @@ const heatMap = new HeatMap();
 let fleet = null; // each tree's summary by uuid, kept so that a search need not read them all again
 let levels = []; // the topology's, from the widest down
 let shownHosts = [];
-let fleetLoading, typingTimer;
+let fleetLoading;
 
 const folded = (text) => text.normalize().toLowerCase();
 const summaries = (query, signal) => getAll("trees/summary", "trees", query, signal);
@@ -73,18 +72,18 @@ function offerClasses(chosen) {
   offer(byId("class"), hostsWith.keys(), chosen?.toUpperCase() || commonCpu || all[0]);
 }
 
-function offerLevels(depth) {
+function offerLevels(depth, isRanked) {
   const select = byId("level");
   select.replaceChildren(select.options[0], ...levels.map((level) => new Option(`by ${level}`, level)));
   select.selectedIndex = depth;
-  select.hidden = !levels.length;
+  select.hidden = isRanked || !levels.length;
 }
 
-function drawFleet({ search = "", class: chosen, level }) {
+function drawFleet({ search = "", class: chosen, level, order }) {
   if (!fleet) return;
-  const depth = levels.indexOf(level) + 1;
+  const depth = levels.indexOf(level) + 1, isRanked = order === "fullest";
   offerClasses(chosen);
-  offerLevels(depth);
+  offerLevels(depth, isRanked);
   const resourceClass = byId("class").value;
   const isEmpty = !shownHosts.length;
   byId("empty").hidden = !isEmpty || Boolean(search);
@@ -92,37 +91,31 @@ function drawFleet({ search = "", class: chosen, level }) {
   byId("totals").textContent = isEmpty
     ? search && `No name, uuid, pool, domain or state matches “${search}”.`
     : totalsOf(shownHosts, resourceClass);
-  heatMap.draw(shownHosts, resourceClass, depth);
+  heatMap.draw(shownHosts, resourceClass, depth, isRanked);
 }
 
-function totalsOf(hosts, resourceClass) {
-  const all = hosts.flatMap((host) => [...troubles(host), ...partTroubles(host).map((each) => `with ${each}`)]);
-  const troubled = Map.groupBy(all.sort(), (trouble) => trouble);
+function totalsOf(trees, resourceClass) {
   return [
-    countOf(hosts),
-    inWords(sumOf(hosts, resourceClass), resourceClass),
-    ...[...troubled].map(([trouble, each]) => `${number(each.length)} ${trouble === "maintenance" ? "in " : ""}${trouble}`),
+    countOf(trees),
+    inWords(sumOf(trees, resourceClass), resourceClass),
+    ...troubleCounts(trees.filter((tree) => !tree.sharing), number),
+    ...troubleCounts(trees.filter((tree) => tree.sharing), (count) => counted(count, "sharing provider")),
   ].join(" · ");
 }
 
-/** A search that is being refined is one step in the browser's history. */
-function submitSearch() {
-  clearTimeout(typingTimer);
-  const search = byId("search").value.trim();
-  go({ search }, { replace: Boolean(search && history.state?.isSearch) });
-  history.replaceState({ isSearch: Boolean(search) }, "");
-  return search;
+/** "2 disabled" and so on. */
+function troubleCounts(trees, countInWords) {
+  const all = trees.flatMap((tree) => [...troubles(tree), ...partTroubles(tree).map((each) => `with ${each}`)]);
+  return [...Map.groupBy(all.sort(), (trouble) => trouble)]
+    .map(([trouble, each]) => `${countInWords(each.length)} ${trouble === "maintenance" ? "in " : ""}${trouble}`);
 }
 
-byId("class").addEventListener("change", (event) => go({ class: event.target.value }));
-byId("level").addEventListener("change", (event) => go({ level: event.target.value }));
-byId("search").addEventListener("input", () => {
-  clearTimeout(typingTimer);
-  typingTimer = setTimeout(submitSearch, TYPING_PAUSE_MS);
-});
+for (const id of ["class", "level", "order"]) {
+  byId(id).addEventListener("change", (event) => go({ [id]: event.target.value }));
+}
 byId("search").addEventListener("keydown", async (event) => {
   if (event.key !== "Enter" || event.isComposing) return;
-  const search = submitSearch(), loading = fleetLoading;
+  const search = submitSearch(event.target), loading = fleetLoading;
   await loading;
   if (loading === fleetLoading) heatMap.chooseOrFirst(exactMatch(search)?.uuid);
 });

@@ -14,10 +14,10 @@ function loadHost({ host }) {
     const gone = new Error(`There is no host ${host}. It may be retired or renamed: press Refresh, and choose another.`);
     heatMap.select(tree?.uuid);
     if (!tree) throw gone;
-    const [consumers, reservations, isPartial] = await Promise.all([
+    const [consumers, reservations, { isPartial }] = await Promise.all([
       getAll("consumers", "consumers", { host: tree.uuid }, signal),
       getReservations({ host: tree.uuid }, signal),
-      seesOnlyItsOwn(signal),
+      identify(signal),
     ]).catch((error) => Promise.reject(error.status === 400 ? gone : error));
     const booked = totalsBy("booked", tree.providers.map(({ inventories }) => inventories));
     hostPanel.content.replaceChildren(
@@ -48,7 +48,7 @@ function hostOf({ name, uuid, pool, domain, providers }, consumers, isPartial) {
       element("code", {}, uuid), lastSeen && ` · seen ${moment(lastSeen)}`),
     maintenanceOf(root.status).map((words) => element("p", { class: "notice" }, words)),
     contentsOf(root, children, owners),
-    providers.some(({ cpus }) => cpus?.cores.length) && cpuLegend(providers.some(({ cpus }) => cpus?.assigned_to_others)),
+    cpuLegend(providers),
     element("h3", {}, heading),
     consumers.length + others.length > 0 && consumerTable(consumers, providers, owners, others));
 }
@@ -64,10 +64,10 @@ function heldByOthers(providers, consumers) {
   return amountsInWords([...used].map(([name, amount]) => [name, amount - (own.get(name) ?? 0)]));
 }
 
-/** The effective state, after the `state` if that says more. Only a root shows that it is in service. */
+/** The effective state, after the `state` if that is a trouble too. Only a root shows that it is in service. */
 function stateTags({ state, effective_state: effective }, isRoot) {
-  return [...new Set([state, effective])].map((word) =>
-    IN_SERVICE.includes(word) ? isRoot && tag(word, word === "up" ? "good" : "") : tag(word, "bad"));
+  if (IN_SERVICE.includes(effective)) return isRoot && tag(effective, effective === "up" ? "good" : "");
+  return [...new Set([state, effective])].map((word) => !IN_SERVICE.includes(word) && tag(word, "bad"));
 }
 
 const traitTag = (trait) => tag(trait, trait === "COMPUTE_STATUS_DISABLED" ? "bad" : "");
@@ -76,7 +76,7 @@ function contentsOf(provider, children, owners) {
   const { status, traits, inventories, cpus } = provider;
   const below = children.get(provider.uuid);
   return [
-    [status.reason, status.waiting].map((note) => note && element("p", { class: "notice" }, note)),
+    [status.reason, status.waiting].map((words) => words && element("p", { class: "notice" }, words)),
     traits.length > 0 && element("div", { class: "tags" }, traits.map(traitTag)),
     Object.keys(inventories).sort().map((name) => usageOf(name, inventories[name])),
     cpus?.cores.length > 0 && coresOf(cpus, owners),
@@ -107,33 +107,12 @@ function usageOf(resourceClass, { used: claimed, booked, free, capacity, total, 
 
 function consumerTable(consumers, providers, owners, others) {
   const place = ({ uuid }) => owners.get(uuid) ?? owners.size;
-  const rows = consumers.toSorted((one, other) => place(one) - place(other));
-  const headings = [owners.size ? "CPUs" : "", "Consumer", "Holds here"];
-  return element("table", {},
-    element("thead", {}, element("tr", {}, headings.map((text) => element("th", {}, text)))),
-    element("tbody", {}, rows.map((each) => consumerRow(each, providers, owners)), others.length > 0 && othersRow(others)));
-}
-
-function othersRow(held) {
-  return element("tr", {},
-    element("td", {}),
-    element("td", {}, "Others", element("div", { class: "quiet" }, "This token is not told who they are.")),
-    element("td", {}, held.map((amount) => element("div", {}, amount))));
-}
-
-function consumerRow(consumer, providers, owners) {
-  const held = amountsOf(allocationsOn(providers, consumer));
-  const move = consumer.moving_to;
-  const facts = [consumer.consumer_type, `${consumer.project_id}/${consumer.user_id}`];
-  const times = [`since ${moment(consumer.created_at)}`];
-  if (consumer.expires_at) times.push(`until ${moment(consumer.expires_at)}`);
-  return element("tr", {},
-    element("td", {}, owners.has(consumer.uuid) && ownerMark(owners.get(consumer.uuid))),
-    element("td", {},
-      element("code", {}, consumer.uuid),
-      move && element("div", {}, tag(`moving from ${consumer.hosts[0]?.name} to ${move.host.name}`)),
-      element("div", { class: "quiet" }, [...facts, ...times].join(" · "))),
-    element("td", {}, held.map((amount) => element("div", {}, amount))));
+  const rows = consumers.toSorted((one, other) => place(one) - place(other)).map((each) => rowOf(
+    owners.has(each.uuid) && ownerMark(owners.get(each.uuid)),
+    consumerOf(each),
+    lines(amountsOf(allocationsOn(providers, each)))));
+  if (others.length) rows.push(rowOf("", lines(["Others", quiet("This token is not told who they are.")]), lines(others)));
+  return tableOf([owners.size ? "CPUs" : "", "Consumer", "Holds here"], rows);
 }
 
 byId("map").addEventListener("choose", (event) => go({ host: event.detail }));

@@ -4,9 +4,10 @@ const THEME_KEY = "theme";
 const rootStyle = document.documentElement.style;
 // What draws each part of the page, and the keys of the address that it depends on.
 const VIEWS = [
-  [drawFleet, ["class", "level"]],
+  [drawFleet, ["class", "level", "order"]],
   [loadFleet, ["search"]],
   [loadHost, ["host"]],
+  [loadConsumers, ["consumer"]],
   [loadExplanation, QUESTION_KEYS],
   [loadReservations, ["pool"]],
   [loadQuotas, []],
@@ -26,7 +27,7 @@ async function show(keys) {
 
 function fillControls() {
   const state = address();
-  clearTimeout(typingTimer);
+  typingTimers.forEach((timer) => clearTimeout(timer));
   for (const control of document.querySelectorAll("main [name]")) {
     const value = state[control.name] ?? "";
     if (control.options && ![...control.options].some((option) => option.value === value) && value) {
@@ -50,9 +51,10 @@ async function showFleet() {
 
 function askForToken(why = "") {
   sessionStorage.removeItem(TOKEN_KEY);
-  for (const panel of [fleetPanel, hostPanel, explainPanel, reservationsPanel, quotasPanel]) panel.clear();
+  for (const panel of [fleetPanel, hostPanel, consumersPanel, explainPanel, reservationsPanel, quotasPanel]) panel.clear();
   for (const id of ["pool", "in-pool", "class", "level"]) offer(byId(id), [], "");
   emptyFleet();
+  showViewer({});
   showSignedIn(false);
   byId("sign-in-error").textContent = why;
   byId("token").focus();

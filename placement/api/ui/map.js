@@ -78,6 +78,23 @@ function groupOf(title, hosts, resourceClass, isNamed) {
     element("div", { class: "cells" }, hosts.map((host) => cellOf(host, resourceClass, isNamed))));
 }
 
+/** Pairs of title and hosts: by their domains of this depth, or at 0 by their pools. */
+function groupsOf(hosts, depth) {
+  const nameOf = ({ pool, domain }) => (depth ? domain && domain.split("/", depth).join("/") : pool);
+  return [...Map.groupBy(hosts, nameOf)]
+    .sort(([one], [other]) => (one === null) - (other === null) || inNaturalOrder(one, other))
+    .map(([name, own]) => [name ?? `In no ${depth ? "domain" : "pool"}`, own]);
+}
+
+/** A host with nothing free is full whatever its share, and one without the class comes last. */
+function fullestFirst(hosts, resourceClass) {
+  const fullness = new Map(hosts.map((host) => {
+    const { used, capacity, free } = sumOf([host], resourceClass);
+    return [host, capacity ? Math.max(used / capacity, free ? 0 : 1) : used ? 1 : -1];
+  }));
+  return hosts.toSorted((one, other) => fullness.get(other) - fullness.get(one));
+}
+
 /** It sends "choose", with the host's name, for a click, Enter or Space. */
 class HeatMap {
   #box = byId("map");
@@ -93,16 +110,14 @@ class HeatMap {
     this.#box.addEventListener("focus", () => this.#tell(this.#current));
   }
 
-  /** Groups the hosts by their domains of this depth, or at 0 by their pools. */
-  draw(hosts, resourceClass, depth = 0) {
-    const isNamed = hosts.length <= MOST_NAMED_CELLS;
-    const nameOf = ({ pool, domain }) => (depth ? domain && domain.split("/", depth).join("/") : pool);
-    const groups = [...Map.groupBy(hosts.toSorted(byName), nameOf)], rest = `In no ${depth ? "domain" : "pool"}`;
-    groups.sort(([one], [other]) => (one === null) - (other === null) || inNaturalOrder(one, other));
+  /** A ranked map is one list, whose tiles all have their names. */
+  draw(hosts, resourceClass, depth = 0, isRanked = false) {
+    const isNamed = isRanked || hosts.length <= MOST_NAMED_CELLS, sorted = hosts.toSorted(byName);
+    const groups = isRanked ? [["Fullest first", fullestFirst(sorted, resourceClass)]] : groupsOf(sorted, depth);
     this.#box.className = isNamed ? "small" : hosts.length <= MOST_MEDIUM_CELLS ? "medium" : "large";
-    this.#box.replaceChildren(...groups.map(([name, own]) => groupOf(name ?? rest, own, resourceClass, isNamed)));
+    this.#box.replaceChildren(...groups.map(([title, own]) => groupOf(title, own, resourceClass, isNamed)));
     this.#cells = [...this.#box.querySelectorAll(".cell")];
-    const longest = isNamed ? Math.max(0, ...hosts.map(({ name }) => name.length)) : 0;
+    const longest = hosts.reduce((most, { name }) => Math.max(most, name.length), 0);
     this.#box.style.setProperty("--letters", longest);
     this.#moveTo(byId(this.#current?.id) ?? byId(this.#chosen) ?? this.#cells[0]);
     this.select(this.#chosen);

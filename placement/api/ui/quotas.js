@@ -4,12 +4,12 @@ const quotasPanel = new Panel("quotas", "quotas-error");
 
 function loadQuotas() {
   return quotasPanel.load(async (signal) => {
-    const [{ quotas }, isPartial] = await Promise.all([get("quotas", "quotas", {}, signal), seesOnlyItsOwn(signal)]);
+    const [{ quotas }, { isPartial }] = await Promise.all([get("quotas", "quotas", {}, signal), identify(signal)]);
     const fullness = (quota) => Math.max(...boundsOf(quota).map(({ most, held }) => held && held / most));
     quotas.sort((one, other) => fullness(other) - fullness(one));
     quotasPanel.content.replaceChildren(quotas.length
       ? element("ol", { class: "listing" }, quotas.map(quotaOf))
-      : element("p", { class: "quiet" }, isPartial ? "Your project has no quota." : "No project has a quota."));
+      : note(isPartial ? "Your project has no quota." : "No project has a quota."));
   });
 }
 

@@ -5,13 +5,21 @@ const MOST_HOST_LINKS = 5;
 
 const reservationsPanel = new Panel("reservations", "reservations-error");
 
-const getReservations = (filter, signal) =>
-  get("reservations", "reservations", { ...filter, limit: MOST_RESERVATIONS }, signal);
+/** Those at risk, and then those that start first. `riskCount` counts all at risk, listed or not. */
+async function getReservations(filter, signal) {
+  const { reservations: first, next } = await get("reservations", "reservations", { ...filter, limit: MOST_RESERVATIONS }, signal);
+  const atRisk = next
+    ? await getAll("reservations", "reservations", { ...filter, at_risk: true }, signal)
+    : first.filter((each) => each.at_risk);
+  const listed = new Set(atRisk.map(({ uuid }) => uuid));
+  const reservations = [...atRisk, ...first.filter(({ uuid }) => !listed.has(uuid))].slice(0, MOST_RESERVATIONS);
+  return { reservations, next, riskCount: atRisk.length };
+}
 
 function loadReservations({ pool }) {
   return reservationsPanel.load(async (signal) => {
     const filter = pool ? { pool } : {};
-    const [page, isPartial] = await Promise.all([getReservations(filter, signal), seesOnlyItsOwn(signal)]);
+    const [page, { isPartial }] = await Promise.all([getReservations(filter, signal), identify(signal)]);
     const booked = isPartial && totalsBy("booked", (await summaries(filter, signal)).map(({ resources }) => resources));
     reservationsPanel.content.replaceChildren(timelineOf(page, booked));
   });
@@ -39,20 +47,21 @@ const amountsOf = (allocations) => amountsInWords(sumsOf(allocations.map((each) 
 /** A tenant's page lacks others' reservations, so it is given the sums of all that is `booked`. */
 function timelineOf(page, booked) {
   const hasAny = page.reservations.length > 0;
-  if (!booked) return hasAny ? axisAndBarsOf(page) : element("p", { class: "quiet" }, "Nothing is booked.");
+  if (!booked) return hasAny ? axisAndBarsOf(page) : note("Nothing is booked.");
   const amounts = amountsInWords(booked).join(", ");
   return element("div", {},
     hasAny && axisAndBarsOf(page),
-    element("p", { class: "quiet" }, hasAny ? "Only yours are listed." : "You have none, and those of others are not listed."),
+    note(hasAny ? "Only yours are listed." : "You have none, and those of others are not listed."),
     amounts && element("p", { class: "notice" }, `${hasAny ? "Booked in all" : "Booked by others"}, and not yet claimed: ${amounts}.`));
 }
 
 /** The axis runs from now, by the service's clock, to the last end. */
-function axisAndBarsOf({ reservations, next }) {
+function axisAndBarsOf({ reservations, next, riskCount }) {
   const now = Date.parse(reservations[0].now);
   const last = Math.max(...reservations.map(({ end }) => Date.parse(end)));
   const percent = (time) => Math.max(0, (100 * (Date.parse(time) - now)) / (last - now));
   return element("div", { class: "timeline" },
+    riskCount > 0 && element("p", { class: "notice bad" }, `${counted(riskCount, "reservation")} at risk`),
     element("div", { class: "axis quiet" }, element("span", {}, "now"), element("span", {}, moment(last))),
     element("ol", { class: "listing" }, reservations.map((each) => reservationOf(each, percent))),
     next && element("p", { class: "notice" },

@@ -7,7 +7,6 @@ from placement.api.reference import curl, sample_fleet
 from placement.api.reference.examples import all_examples
 from placement.model.descriptions.pools import CpuManagerPolicy
 from placement.model.requests.scheduling import Affinity, Strategy, TopologyPolicy
-from tests.api.surface.test_ui import browser  # noqa: F401 (a fixture)
 from tests.support.reference.examples import sample_service
 
 # The page, and any part of it, whose content is wider than its box.
@@ -17,7 +16,7 @@ TOO_WIDE = """[document.documentElement, ...document.querySelectorAll("body *")]
 
 
 @pytest.fixture(scope="module")
-def docs(browser, tmp_path_factory):  # noqa: F811
+def docs(browser, tmp_path_factory):
     with sample_service(tmp_path_factory.mktemp("sample")) as service:
         tab = browser.new_page(viewport={"width": 390, "height": 844})
         tab.goto(f"{service.url}/docs")

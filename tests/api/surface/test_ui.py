@@ -1,73 +1,41 @@
 """The fleet page in Chromium, against a real server beneath a prefix."""
 
-import contextlib
 import json
 import logging
-import os
 import re
-import shutil
 from pathlib import Path
-from urllib.parse import parse_qsl, quote, urlsplit
+from urllib.parse import quote
 
 import pytest
 import sqlalchemy as sa
-from playwright.sync_api import expect, sync_playwright
-from werkzeug.exceptions import NotFound
-from werkzeug.middleware.dispatcher import DispatcherMiddleware
+from playwright.sync_api import expect
 
-from placement.api.app import create_app
-from placement.api.auth import authenticators
 from placement.cli.fleet_files.reading import FleetFile
-from placement.db import schema
-from placement.db.connection.database import Database
 from placement.db.tables import provider_states
 from placement.model.requests.scheduling import TopologyPolicy
-from placement.model.settings import DatabaseSettings
 from placement.wsgi import request_log
 from tests.keystone import stand_in
-from tests.support.calls import apps, outages
-from tests.support.calls.api import Api, uuid_of
+from tests.support.calls import outages
+from tests.support.calls.api import uuid_of
 from tests.support.calls.reservations import Diary
 from tests.support.calls.scheduling import NUMA, schedule
 from tests.support.processes import servers
+from tests.support.processes.fleet_page import (
+    MARKUP,
+    expect_hosts,
+    expect_verdict,
+    explain,
+    search,
+    sign_in,
+    site,
+    state_of,
+)
 from tests.support.processes.hosts import configured_api
-from tests.support.processes.proxy import Proxy
-from tests.support.storage import databases
 
-MARKUP = "<script>document.title='ran'</script><img src=x>"
 HOSTS = ["node2", "node10", MARKUP, "silent", "spare"]  # in the map's order
 PROJECT = "<img src=x>"
 LONG_NAMES = [f"compute-prod-eu-west-0{number}.example.org" for number in range(1, 7)]
 SAMPLE = (Path(__file__).parents[3] / "etc/fleet.yaml").read_bytes()
-
-
-def authenticate(request):
-    if request.headers.get("X-Auth-Token") == "ann:mine":
-        request.environ["HTTP_X_ROLES"] = "tenant"
-    return (
-        authenticators.noauth2(request)
-        if request.headers.get("X-Auth-Token") in ("admin", "guest", "ann:mine")
-        else None
-    )
-
-
-@contextlib.contextmanager
-def site(folder, middleware=lambda app: app):
-    """The page's URL, and the API and database behind it."""
-    with (
-        databases.scratch_database(folder, "sqlite") as url,
-        contextlib.closing(Database(DatabaseSettings(url))) as database,
-    ):
-        database.write(schema.sync)
-        app = create_app(apps.settings_for(url), database, authenticate, apps.default_policy())
-        mounted = DispatcherMiddleware(NotFound(), {"/placement": middleware(app)})
-        with servers.threaded_server(mounted) as host:
-            yield f"{host}/placement/ui", Api(app), database
-
-
-@pytest.fixture(scope="module")
-def proxy():
-    return Proxy(None)
 
 
 @pytest.fixture(scope="module")
@@ -110,63 +78,6 @@ def sample(tmp_path_factory):
             api.put(f"/quotas/{project}", {"limits": limits}, expect=200)
         api.put(f"/quotas/{quote(PROJECT)}", {"limits": {"VGPU": 2}}, expect=200)
         yield url
-
-
-@pytest.fixture(scope="module")
-def browser():
-    named = os.environ.get("PLACEMENT_TEST_BROWSER")
-    path = shutil.which(named or "chromium")
-    if not path and not named:
-        pytest.skip("There is no chromium on PATH, and PLACEMENT_TEST_BROWSER names no browser.")
-    assert path, f"PLACEMENT_TEST_BROWSER is {named}, which is not installed."
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture(scope="module")
-def tab(browser):
-    return browser.new_page()
-
-
-@pytest.fixture
-def page(tab, proxy):
-    """It fails the test on a script error, or on anything that the page's policy had to block."""
-    yield tab
-    proxy.mend()
-    faults = [str(error) for error in tab.page_errors()]
-    faults += [each.text for each in tab.console_messages() if "Content Security" in each.text]
-    tab.evaluate("sessionStorage.clear()")
-    assert faults == []
-
-
-def sign_in(page, url, token="admin"):
-    # An address that differed only in its fragment would not load the page again.
-    page.evaluate("location.host && history.replaceState(null, '', '/')")
-    page.goto(url)
-    page.keyboard.insert_text(token)
-    page.keyboard.press("Enter")
-
-
-def search(page, text):
-    page.fill("#search", text)
-    page.keyboard.press("Enter")
-
-
-def explain(page, query):
-    page.fill("#query", query)
-    page.keyboard.press("Enter")
-
-
-def state_of(page):
-    return dict(parse_qsl(urlsplit(page.evaluate("location.href")).fragment))
-
-
-def expect_verdict(page, verdict):
-    expect(page.locator("#explanation .notice b")).to_have_text(verdict)
-
-
-def expect_hosts(page, names):
-    expect(page.locator("#map .cell b")).to_have_text(names)
 
 
 def test_the_map_is_grouped_by_a_level_that_the_address_keeps(page, tmp_path):
@@ -325,7 +236,7 @@ def test_a_device_that_is_missing_is_marked(page, tmp_path):
 def test_the_map_is_one_tab_stop_and_the_keys_move_in_it(page, fleet):
     sign_in(page, fleet)
     expect_hosts(page, HOSTS)
-    page.focus("#class")
+    page.focus("#order")
     page.keyboard.press("Tab")
     moves = [
         ("ArrowRight", "node10"),
@@ -739,12 +650,12 @@ def test_reservations_are_on_a_timeline_by_pool_and_by_host(page, sample):
     sign_in(page, sample)
     rows = page.locator("#reservations li")
     expect(rows.locator(".row")).to_have_text(
-        ["video1 VGPUcompute-10active", f"{PROJECT}3 VGPUÖsterreich-1pendingat risk"]
+        [f"{PROJECT}3 VGPUÖsterreich-1pendingat risk", "video1 VGPUcompute-10active"]
     )
-    expect(rows.last.locator("div.bad")).to_contain_text("disabled")
+    expect(rows.first.locator("div.bad")).to_contain_text("disabled")
     axis, first, second = (
         page.locator(f"#reservations {part}").bounding_box()
-        for part in (".axis", "li:first-child .some", "li:last-child .some")
+        for part in (".axis", "li:last-child .some", "li:first-child .some")
     )
     assert [
         first["x"],
@@ -798,7 +709,7 @@ def test_each_card_says_what_to_do_about_a_proxy_that_misbehaves(page, fleet, pr
         page.evaluate("ms => window.ms = ms", 200 if fault in ("hangs", "stalls") else None)
         page.click("#refresh")
 
-        expect(page.get_by_role("alert"), fault).to_contain_text([message] * 5)
+        expect(page.get_by_role("alert"), fault).to_contain_text([message] * 6)
         expect(page.locator("#totals")).to_be_empty()
         proxy.mend()
 
