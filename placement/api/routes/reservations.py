@@ -89,7 +89,10 @@ def list_reservations(call: Call) -> Reply:
     filters = ReservationQuery(
         *history.period(query),
         *call.owner().narrowed(query.last("project_id"), query.last("user_id")),
-        *map(query.last, ("host", "provider", "pool", "domain")),
+        query.last("host"),
+        query.last("provider"),
+        query.last("pool"),
+        query.last("domain"),
         grammar.optional_flag(query, "at_risk"),
     )
     found = call.db.read(reservations.find, filters, size + 1, _marker(query))

@@ -184,9 +184,7 @@ def test_a_request_that_would_fit_after_moves_gets_the_plan(page, fragmented):
 
 
 @pytest.mark.parametrize(("token", "resources"), [(TENANT, "VCPU=4"), ("admin", "VCPU=5")])
-def test_no_plan_is_asked_for_by_a_tenant_or_for_what_can_never_fit(
-    browser, fragmented, token, resources
-):
+def test_a_tenant_or_what_can_never_fit_gets_no_plan(browser, fragmented, token, resources):
     with browser.new_context() as context:
         page = context.new_page()
 
