@@ -1,4 +1,6 @@
-// The host card: its tree of providers, its consumers and its reservations.
+// The host card: its tree of providers, its consumers, its reservations and its events.
+
+const MOST_EVENTS = 20;
 
 const hostPanel = new Panel("host", "host-error");
 
@@ -14,15 +16,26 @@ function loadHost({ host }) {
     const gone = new Error(`There is no host ${host}. It may be retired or renamed: press Refresh, and choose another.`);
     heatMap.select(tree?.uuid);
     if (!tree) throw gone;
-    const [consumers, reservations, { isPartial }] = await Promise.all([
+    const [consumers, reservations, log, { isPartial }] = await Promise.all([
       getAll("consumers", "consumers", { host: tree.uuid }, signal),
       getReservations({ host: tree.uuid }, signal),
+      get("events", "events", { host: tree.uuid, last: MOST_EVENTS }, signal).catch(unlessForbidden),
       identify(signal),
     ]).catch((error) => Promise.reject(error.status === 400 ? gone : error));
     const booked = totalsBy("booked", tree.providers.map(({ inventories }) => inventories));
     hostPanel.content.replaceChildren(
-      hostOf(tree, consumers, isPartial), element("h3", {}, "Reservations"), timelineOf(reservations, isPartial && booked));
+      hostOf(tree, consumers, isPartial),
+      element("h3", {}, "Reservations"), timelineOf(reservations, isPartial && booked),
+      log ? eventsOf(log.events, isPartial) : "");
   });
+}
+
+function eventsOf(events, isPartial) {
+  const rows = events.toReversed().map(({ time, summary }) => rowOf(quiet(moment(time)), summary));
+  return element("div", { id: "events" },
+    element("h3", {}, "Recent events"),
+    rows.length ? tableOf(["When", "What"], rows) : !isPartial && note("There are none."),
+    isPartial && note(rows.length ? "Only yours are listed." : "You have none here, and others are not listed."));
 }
 
 /** On a narrow screen the card lies below the map. */

@@ -255,3 +255,36 @@ def test_an_answer_names_its_question_and_the_other_form_is_emptied(page, fragme
     page.go_back()
     expect(page.locator("#query")).to_have_value("resources=VCPU:9")
     expect(resources).to_have_value("")
+
+
+def test_a_host_shows_its_last_20_events_newest_first_and_as_text(page, tmp_path):
+    with site(tmp_path) as (url, api, _):
+        host = api.provider("host", VCPU=1)
+        for total in range(2, 25):
+            api.replace("host", "inventories", {"VCPU": {"total": total}})
+        status = {"enabled": False, "reason": MARKUP}
+        api.put(f"/resource_providers/{host}/status", status, expect=200)
+        api.provider("other", VCPU=1)
+        events = api.get("/events?host=host", expect=200).json["events"]
+
+        sign_in(page, f"{url}#host=host")
+
+        told = page.locator("#events td:last-child")
+        expect(told).to_have_text([each["summary"] for each in reversed(events[-20:])])
+        expect(told.first).to_contain_text(MARKUP)
+
+
+def test_a_tenant_is_told_that_the_events_of_others_are_left_out(page, fragmented):
+    sign_in(page, f"{fragmented}#host=b", TENANT)
+
+    expect(page.locator("#events p")).to_have_text("You have none here, and others are not listed.")
+    expect(page.locator("#events td")).to_have_count(0)
+
+
+def test_a_token_that_may_not_read_events_gets_the_rest_of_the_host(page, fragmented):
+    error = {"errors": [{"detail": "Policy does not allow that."}]}
+    page.route("**/events?*", lambda route: route.fulfill(status=403, json=error), times=1)
+
+    sign_in(page, f"{fragmented}#host=a")
+
+    expect(page.locator("#host h3")).to_have_text(["1 consumer", "Reservations"])
