@@ -71,8 +71,8 @@ function verdictOf({ fits, ever_fits: everFits }) {
   return element("p", { class: `notice ${tone}` }, element("b", {}, verdict), ` ${advice}`);
 }
 
-function stepsOf({ steps, blocked_by: blockedBy }) {
-  const blocker = steps.find((step) => step.constraint === blockedBy && !step.hosts_left);
+function stepsOf({ steps, fits }) {
+  const blocker = !fits && steps.at(-1);
   return element("ol", { class: "steps" }, steps.map((step) =>
     element("li", { class: step === blocker ? "bad" : "" },
       element("span", {}, step.constraint, step === blocker && [" ", tag("blocks", "bad")]),
