@@ -37,20 +37,23 @@ function coresOf({ cores, reserved, assigned, assigned_to_others: others = "", o
     const owner = ownerOf.get(id);
     const state = taken.has(id) ? "taken" : reserved.includes(id) ? "reserved" : "free";
     const isOffline = offline.includes(id);
-    const attributes = { role: "img", title: `CPU ${id}: ${owner ?? state}${isOffline ? ", offline" : ""}` };
+    const words = [listed.has(id) && (owner ?? state), isOffline && "offline"];
+    const attributes = { role: "img", title: `CPU ${id}: ${words.filter(Boolean).join(", ")}` };
     const mark = owner
       ? ownerMark(owners.get(owner), attributes, `${id} `)
       : element("span", { class: `cpu ${state}`, ...attributes }, `${id}`);
     mark.classList.toggle("offline", isOffline);
     return mark;
   };
+  const listed = new Set(cores.flat());
+  const apart = offline.filter((id) => !listed.has(id)).map((id) => [id]);
   return element("div", { class: "cores" },
-    cores.map((threads) => element("div", { class: "core" }, threads.map(cpu))));
+    [...cores, ...apart].map((threads) => element("div", { class: "core" }, threads.map(cpu))));
 }
 
 function cpuLegend(providers) {
   const has = (key) => providers.some(({ cpus }) => cpus?.[key]?.length);
-  return has("cores") && element("ul", { class: "legend", "aria-hidden": true },
+  return (has("cores") || has("offline")) && element("ul", { class: "legend", "aria-hidden": true },
     element("li", {}, element("span", { class: "cpu" }, "0"), "free"),
     element("li", {}, element("span", { class: "cpu reserved" }, "0"), "reserved"),
     element("li", {}, ownerMark(0, {}, "0 "), "held by A"),

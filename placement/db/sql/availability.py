@@ -22,7 +22,7 @@ from placement.db.tables import (
 )
 
 _state = provider_states.alias("state")
-# The row of an offline CPU is kept for its return, but is shown only while a consumer holds it.
+# The row of an offline CPU is kept for its return, but is in a core only while a consumer has it.
 CPU_IS_LISTED = (cpus.c.missing == sa.false()) | cpus.c.consumer_id.is_not(None)
 LEASE_HAS_EXPIRED = consumers.c.expires_at <= EARLIEST_MS
 # The second condition would do, but only the first has an index.

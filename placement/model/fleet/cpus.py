@@ -30,7 +30,7 @@ class CpuTopology:
     cores: list[list[int]]
     reserved: list[int]
     assigned: dict[str, list[int]]  # by consumer uuid
-    offline: list[int]  # those that a consumer still holds
+    offline: list[int]  # in `cores` only while a consumer has them
 
 
 class CpuIds(NamedTuple):

@@ -1,7 +1,7 @@
 """Reading CPU ids: a provider's cores, and those that consumers hold."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -16,7 +16,7 @@ Held = dict[str, dict[str, list[Any]]]  # rows of `cpus`, by consumer uuid and t
 
 _WITH_HOLDER = (
     sa.select(*cpus.c["cpu", "core", "reserved", "missing"], consumers.c.uuid)
-    .where(availability.CPU_IS_LISTED)
+    .add_columns(availability.CPU_IS_LISTED.label("is_listed"))
     .order_by(cpus.c.cpu)
 )
 _OF_CONSUMERS = (
@@ -43,6 +43,12 @@ def topology(connection: sa.Connection, uuid: str) -> CpuTopology:
     for row in rows:
         if row.uuid:
             assigned[row.uuid].append(row.cpu)
-    reserved = [row.cpu for row in rows if row.reserved]
-    offline = [row.cpu for row in rows if row.missing]
-    return CpuTopology(provider.generation, cores_of(rows), reserved, dict(assigned), offline)
+    cores, reserved, offline = layout_of(rows)
+    return CpuTopology(provider.generation, cores, reserved, dict(assigned), offline)
+
+
+def layout_of(rows: Sequence[Any]) -> tuple[list[list[int]], list[int], list[int]]:
+    """Return the cores and the reserved ones of the CPUs that are listed, and all offline CPUs."""
+    listed = [row for row in rows if row.is_listed]
+    reserved = [row.cpu for row in listed if row.reserved]
+    return cores_of(listed), reserved, [row.cpu for row in rows if row.missing]

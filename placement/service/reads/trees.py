@@ -21,7 +21,6 @@ from placement.db.sql.dialects import as_text
 from placement.db.sql.text_search import contains_in_any_case
 from placement.db.tables import consumers, cpus, inventories, pools, providers, trees
 from placement.model.errors import UnknownName
-from placement.model.fleet.cpus import cores_of
 from placement.model.fleet.hardware import DeviceKind
 from placement.model.fleet.overview import (
     Cpus,
@@ -38,6 +37,7 @@ from placement.model.names import COMPUTE_STATUS_DISABLED, SHARES_VIA_AGGREGATE
 from placement.model.search.totals import by_class
 from placement.model.search.trees import ProviderNode
 from placement.service.reads import maintenance, topology
+from placement.service.reads.cpus import layout_of
 from placement.service.reads.providers import WITH_STATE, own_statuses, status_beneath
 
 
@@ -46,6 +46,7 @@ class _Thread(NamedTuple):
     core: int
     reserved: int
     missing: int
+    is_listed: int
 
 
 def _listed(*columns: sa.ColumnElement[int]) -> sa.ColumnElement[str]:
@@ -90,8 +91,11 @@ _INVENTORIES = sa.select(*inventories.c["provider_id", "resource_class", *INVENT
 # CPUs are read as text, since a row for each CPU is far too slow.
 _own = cpus.c.provider_id == providers.c.id
 _of_trees = providers.c.root_id.in_(KEYS)
-_flags = (sa.cast(each, sa.Integer) for each in cpus.c["reserved", "missing"])
-_threads = sa.select(_listed(cpus.c.cpu, cpus.c.core, *_flags)).where(availability.CPU_IS_LISTED)
+_flags = (
+    sa.cast(each, sa.Integer)
+    for each in (*cpus.c["reserved", "missing"], availability.CPU_IS_LISTED)
+)
+_threads = sa.select(_listed(cpus.c.cpu, cpus.c.core, *_flags))
 _LAYOUTS = sa.select(providers.c.id, _threads.where(_own).scalar_subquery()).where(_of_trees)
 _holder = sa.select(consumers.c.uuid).where(consumers.c.id == cpus.c.consumer_id)
 _ASSIGNED = (
@@ -223,6 +227,4 @@ def _cpus_of_trees(connection: sa.Connection, root_ids: list[int]) -> dict[int, 
 
 def _parse_layout(text: str) -> tuple[list[list[int]], list[int], list[int]]:
     """Return the cores, the reserved CPUs and the offline CPUs in a text from _LAYOUTS."""
-    threads = sorted(_Thread(*map(int, each.split())) for each in text.split(","))
-    reserved = [each.cpu for each in threads if each.reserved]
-    return cores_of(threads), reserved, [each.cpu for each in threads if each.missing]
+    return layout_of(sorted(_Thread(*map(int, each.split())) for each in text.split(",")))

@@ -152,21 +152,24 @@ def test_a_claim_under_notice_is_marked_with_its_reason(page, tmp_path):
             expect(page.locator(f"{card} td div.bad")).to_have_text(reason)
 
 
-def test_an_offline_cpu_that_is_held_is_marked(page, tmp_path):
+def test_offline_cpus_are_marked_whether_or_not_they_are_held(page, tmp_path):
     def report(cpus):
         stock = {"PCPU": {"total": len(cpus)}}
         host = {"name": "h", "inventories": stock, "cpus": {"cores": [[each] for each in cpus]}}
         api.post("/reports", {"reporter": "r", "ttl": 600, "providers": [host]}, expect=200)
 
     with site(tmp_path) as (url, api, _):
-        report([0, 1, 2])
+        report([0, 1, 2, 3])
         api.claim("job", {applying.uuid_of("h"): {"PCPU": 2}})
         report([0, 2])
 
         sign_in(page, f"{url}#host=h")
 
         cpus = page.locator(".cores .cpu")
-        expect(cpus).to_have_class(["cpu owned", "cpu owned offline", "cpu free"])
+        expect(cpus).to_have_class(
+            ["cpu owned", "cpu owned offline", "cpu free", "cpu free offline"]
+        )
+        expect(cpus.nth(3)).to_have_attribute("title", "CPU 3: offline")
         expect(cpus.nth(1)).to_have_css("text-decoration-line", "line-through")
         expect(page.locator("#host .legend")).to_contain_text("offline")
 

@@ -55,7 +55,7 @@ area = Area(
         "waiting": "Hosts that must be drained before a change applies, each with the reason.",
         "similar_hosts": "Hosts in no pool whose names differ from a listed one only in case or by "
         "a domain, each with that listed name. They are not in the pool.",
-        "offline": "Ids that have gone offline, and that a consumer still holds.",
+        "offline": "Ids that have gone offline. One is in `cores` only while a consumer has it.",
         "cores": "The ids of each core's threads. None means that claims get no ids.",
         "reserved": "Ids that are never given out.",
         "assigned": "The kernel cpu list of each consumer.",
