@@ -71,6 +71,7 @@ class Claim:
     copy: CopyKey | None = None  # which a new consumer takes of a reservation
     cpus: Set[int] | None = None  # the very ids of its PCPU on one host, if they are a fact
     move: Move | None = None  # which it begins, and of which `allocations` has both places
+    attempt: str | None = None  # the caller's own word for the call that begins that move
 
     @property
     def totals(self) -> Counter[str]:

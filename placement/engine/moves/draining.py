@@ -56,7 +56,7 @@ class Draining:
         """Return the classes of which more must leave than all other hosts in service have free."""
         leaving, fleet = Counter[str](), self._world.fleet
         for resident in self.residents:
-            for each in resident.mover.held:
+            for each in resident.mover.allocation_rows:
                 leaving[each.resource_class] += each.amount * (not each.is_shared)
         others = fleet.offered & ~self.hosts
         return {

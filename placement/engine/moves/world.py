@@ -121,7 +121,10 @@ class World:
         found: dict[int, list[Resident]] = {row: [] for row in new}
         for row, mover in self.fleet.movers(new):
             self.budget.spend(_STEPS_FOR_A_RESIDENT)
-            ground, local = self.stored[row].ground, [e for e in mover.held if not e.is_shared]
+            ground, local = (
+                self.stored[row].ground,
+                [e for e in mover.allocation_rows if not e.is_shared],
+            )
             spot = ground.spot_of(((e.provider_id, e.resource_class), e.amount) for e in local)
             bulk = sum([each.amount * self.scale(each.resource_class) for each in local])
             kind = self.fleet.kind_of(mover, ground.tree)

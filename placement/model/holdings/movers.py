@@ -51,12 +51,12 @@ class Mover:
     move: str | None
     has_run_out: bool
     is_stand_in: bool  # for an instance that Nova is migrating
-    held: list[Allocation] = field(default_factory=list)
+    allocation_rows: list[Allocation] = field(default_factory=list)
 
     @property
     def allocations(self) -> dict[str, Amounts]:
         found: dict[str, Amounts] = {}
-        for each in self.held:
+        for each in self.allocation_rows:
             found.setdefault(each.provider_uuid, {})[each.resource_class] = each.amount
         return found
 
@@ -67,7 +67,7 @@ class Mover:
     @functools.cached_property
     def hosts(self) -> frozenset[int]:
         """The root ids of the trees in which it holds more than sharing providers."""
-        return frozenset(each.root_id for each in self.held if not each.is_shared)
+        return frozenset(each.root_id for each in self.allocation_rows if not each.is_shared)
 
     @property
     def host(self) -> int:

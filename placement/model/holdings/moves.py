@@ -17,13 +17,13 @@ class Move(NamedTuple):
     target: Placement
     request: str | None  # its fields as JSON, if the move gives it another size
     digest: str  # of the call that began it, by which a repeat is known
-    attempt: str | None  # the caller's own word for that call
     counts_both: bool  # against the quota, or else only the larger of each class
 
     @classmethod
     def from_stored_form(cls, text: str) -> "Move":
         stored = orjson.loads(text)
-        return cls(**stored | {"target": Placement.from_stored_form(stored["target"])})
+        stored["target"] = Placement.from_stored_form(stored["target"])
+        return cls(*(stored[name] for name in cls._fields))
 
     def stored_form(self) -> str:
         return orjson.dumps(self._asdict() | {"target": self.target.stored_form()}).decode()

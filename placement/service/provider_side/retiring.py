@@ -11,7 +11,6 @@ from placement.model.fleet.overview import Retirement
 from placement.model.fleet.providers import Provider
 from placement.model.holdings.history import EndedBy
 from placement.model.holdings.movers import Mover
-from placement.model.holdings.moves import Move
 from placement.model.holdings.reservations import CopyKey
 from placement.service import scope
 from placement.service.consumer_side.ledger import holds, locking, moves
@@ -119,13 +118,13 @@ def _remaining_claim(root: Provider, mover: Mover) -> Claim:
     One that was leaving the host has moved, and any other move is cancelled.
     """
     kept = mover.allocations if mover.hosts - {root.id} else {}
-    if mover.move:
-        is_target = Move.from_stored_form(mover.move).target.host_uuid == root.uuid
+    if mover.under_way:
+        is_target = mover.under_way.target.host_uuid == root.uuid
         is_source = root.id in mover.hosts and not is_target
         ending = moves.finishing(mover) if is_source else moves.cancelling(mover)
         kept = ending.allocations
-    lost = {each.provider_uuid for each in mover.held if each.root_id == root.id}
-    if mover.move and lost.isdisjoint(kept):
+    lost = {each.provider_uuid for each in mover.allocation_rows if each.root_id == root.id}
+    if mover.under_way and lost.isdisjoint(kept):
         return ending
     kept = {uuid: amounts for uuid, amounts in kept.items() if uuid not in lost}
     return Claim(mover.uuid, kept, mover.project_id, mover.user_id, generation=Unchecked.GENERATION)

@@ -25,7 +25,7 @@ _DERIVED = {
     "has_run_out": LEASE_HAS_EXPIRED,
     "is_stand_in": probe(_other, _other.c.uuid == consumers.c.stands_in_for),
 }
-_COLUMNS = [each.name for each in dataclasses.fields(Mover) if each.name != "held"]
+_COLUMNS = [each.name for each in dataclasses.fields(Mover) if each.name != "allocation_rows"]
 _ROWS = sa.select(*(_DERIVED[e] if e in _DERIVED else consumers.c[e] for e in _COLUMNS))
 _BY_UUID = Prepared(_ROWS.where(consumers.c.uuid.in_(KEYS)))
 _BY_ID = Prepared(_ROWS.where(consumers.c.id.in_(KEYS)))
@@ -78,5 +78,5 @@ def _loaded(
 ) -> list[Mover]:
     found = {row[0]: Mover(*row) for row in statement.rows_for(connection, sorted(keys))}
     for own, *rest in sorted(map(tuple, _HELD.rows_for(connection, sorted(found)))):
-        found[own].held.append(Allocation(*rest))
+        found[own].allocation_rows.append(Allocation(*rest))
     return [found[own] for own in sorted(found)]

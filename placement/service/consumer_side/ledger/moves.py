@@ -1,5 +1,6 @@
 """The claims that end a move, and the columns in which a consumer's row records one."""
 
+from dataclasses import replace
 from typing import Any
 
 from placement.model.changes import Claim, Origin
@@ -17,14 +18,15 @@ def claim_at(mover: Mover, placement: Placement, request: str | None = None) -> 
     return _claim(mover, placement.allocations, Origin(digest, placement, request, shape))
 
 
-def beginning(mover: Mover, present: Placement, move: Move) -> Claim:
+def beginning(mover: Mover, present: Placement, move: Move, attempt: str | None) -> Claim:
     """Return the claim of both places. The row keeps the `present` one until the move ends."""
     origin = Origin(mover.request_digest, present, None, mover.shape)
-    return _claim(mover, move.allocations, origin, move)
+    return replace(_claim(mover, move.allocations, origin), move=move, attempt=attempt)
 
 
 def finishing(mover: Mover) -> Claim:
-    move = Move.from_stored_form(mover.move or "")
+    move = mover.under_way
+    assert move
     return claim_at(mover, move.target, move.request)
 
 
@@ -38,15 +40,13 @@ def columns(claim: Claim, row: Any, now: int) -> dict[str, Any]:
         return {
             "move": claim.move.stored_form(),
             "moved_at": now,
-            "move_attempt": claim.move.attempt,
+            "move_attempt": claim.attempt,
         }
     ended = Move.from_stored_form(row.move) if row.move else None
     moved_at = None if ended and claim.allocations != ended.target.allocations else row.moved_at
     return {"move": None, "moved_at": moved_at, "move_attempt": row.move_attempt}
 
 
-def _claim(
-    mover: Mover, allocations: dict[str, Amounts], origin: Origin, move: Move | None = None
-) -> Claim:
+def _claim(mover: Mover, allocations: dict[str, Amounts], origin: Origin) -> Claim:
     who = mover.project_id, mover.user_id, mover.consumer_type
-    return Claim(mover.uuid, allocations, *who, mover.generation, origin, move=move)
+    return Claim(mover.uuid, allocations, *who, mover.generation, origin)

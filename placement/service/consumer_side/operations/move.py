@@ -72,10 +72,10 @@ def move(
         target = place.won(_given(fleet, mover, place, request, asked.allocations))
     else:
         target = place.won(_chosen(mover, place, request, owner))
-    source, call = mover.allocations, (asked.digest, asked.attempt)
+    source = mover.allocations
     present = mover.stored_placement or results.as_one_group(place.tree, uuid, source)
-    new = Move(source, target, place.new_request, *call, counts_both=owner != ANYONE)
-    return ChangeSet(claims=[moves.beginning(mover, present, new)])
+    new = Move(source, target, place.new_request, asked.digest, counts_both=owner != ANYONE)
+    return ChangeSet(claims=[moves.beginning(mover, present, new, asked.attempt)])
 
 
 def finish(

@@ -64,7 +64,7 @@ class Replacing:
         """`groups` are those of a new size."""
         fleet.pin()
         self._fleet, self._mover, self._groups = fleet, mover, groups
-        own = load_trees(fleet.connection, {each.root_id for each in mover.held})
+        own = load_trees(fleet.connection, {each.root_id for each in mover.allocation_rows})
         self.trees = {each.root.id: each for each in own}
         self.tree = self.trees[mover.host]
 
@@ -87,7 +87,7 @@ class Replacing:
         self._require_in_service(request)
         if not request.groups:
             raise Invalid("groups: they must take something of a host, beside what is shared.")
-        held = {each.provider_id for each in mover.held}
+        held = {each.provider_id for each in mover.allocation_rows}
         nodes = {each.numa_node_id for each in self.tree.providers if each.id in held} - {None}
         narrow, of_pools = TopologyPolicy.RESTRICTED, policies_of(topologies(connection))
         is_allowed = policies.on_host(narrow, self.tree.root.aggregates, of_pools)
@@ -109,7 +109,7 @@ class Replacing:
         """Return the outcome for the consumer. What it holds is free, where it may use that."""
         mover, relocation = self._mover, request.relocation
         assert relocation
-        own = [each for each in mover.held if each[1:4] in relocation.kept]
+        own = [each for each in mover.allocation_rows if each[1:4] in relocation.kept]
         seen = self._fleet.returning(mover, own) if own else self._fleet
         who = NewConsumer(mover.uuid, mover.project_id, mover.user_id)
         request = request.for_consumers((who,))

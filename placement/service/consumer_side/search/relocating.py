@@ -50,7 +50,7 @@ def to_move(mover: Mover, trees: Trees, groups: Fields | None = None) -> Schedul
 def to_resize(mover: Mover, trees: Trees, groups: Fields) -> ScheduleRequest:
     """Return what a consumer asks of its own host, once its claim is free."""
     request = _asked(mover, trees, _only(mover.fields, _IN_PLACE), groups)
-    kept = frozenset(each[1:4] for each in mover.held if not each.is_shared)
+    kept = frozenset(each[1:4] for each in mover.allocation_rows if not each.is_shared)
     return dataclasses.replace(steered(request, kept=kept), only_on=mover.hosts)
 
 
@@ -74,7 +74,7 @@ def on_like_devices(request: ScheduleRequest, mover: Mover, tree: Tree) -> Sched
 def device_traits(mover: Mover, tree: Tree) -> dict[str, frozenset[str]]:
     """Return, for each class of a consumer's devices, the traits that all of them have."""
     by_class, trees = defaultdict(list), {mover.host: tree}
-    for each in mover.held:
+    for each in mover.allocation_rows:
         if is_device_class(each.resource_class) and not each.is_shared:
             by_class[each.resource_class].append(_traits(_provider(trees, each)) - {NUMA_ROOT})
     return {name: frozenset.intersection(*own) for name, own in by_class.items()}
@@ -84,7 +84,7 @@ def kind_of(mover: Mover, tree: Tree) -> object:
     """Return a key that is equal for consumers for which `to_move` asks the same of a host."""
     if mover.fields:
         return repr(_only(mover.fields, _BINDING)), *staying.as_it_is(mover)
-    shared = frozenset(each.provider_id for each in mover.held if each.is_shared)
+    shared = frozenset(each.provider_id for each in mover.allocation_rows if each.is_shared)
     return _traits(tree.root), tree.root.aggregates, shared, *_pieces(mover, tree)
 
 
@@ -122,7 +122,11 @@ def _asked(mover: Mover, trees: Trees, fields: Fields, groups: Fields | None) ->
 
 
 def _shared(mover: Mover, trees: Trees) -> staying.Providers:
-    return {each.provider_uuid: _provider(trees, each) for each in mover.held if each.is_shared}
+    return {
+        each.provider_uuid: _provider(trees, each)
+        for each in mover.allocation_rows
+        if each.is_shared
+    }
 
 
 def _like_for_like(mover: Mover, tree: Tree) -> ScheduleRequest:
@@ -138,7 +142,7 @@ def _like_for_like(mover: Mover, tree: Tree) -> ScheduleRequest:
 def _pieces(mover: Mover, tree: Tree) -> Iterator[tuple[str, int, int | None, frozenset[str]]]:
     """Yield the class, the amount, the NUMA node's number and the traits of each local amount."""
     by_id, shares = {each.id: each for each in tree.providers}, dict[int, int]()
-    for each in (each for each in mover.held if not each.is_shared):
+    for each in (each for each in mover.allocation_rows if not each.is_shared):
         node = (provider := by_id[each.provider_id]).numa_node_id
         share = None if node is None else shares.setdefault(node, len(shares))
         yield each.resource_class, each.amount, share, _traits(provider)

@@ -92,8 +92,12 @@ class Snapshot:
 
         Unlike a release, that frees its amounts of an inventory that is overfull too.
         """
-        kept = {each.provider_uuid: dict[str, int]() for each in mover.held if each not in held}
-        for each in (each for each in mover.held if each not in held):
+        kept = {
+            each.provider_uuid: dict[str, int]()
+            for each in mover.allocation_rows
+            if each not in held
+        }
+        for each in (each for each in mover.allocation_rows if each not in held):
             kept[each.provider_uuid][each.resource_class] = each.amount
         claim = Claim(mover.uuid, kept, mover.project_id, mover.user_id, None, mover.generation)
         trees = self.after(ChangeSet(claims=[claim]))._overlay.trees.values()

@@ -14,7 +14,7 @@ Providers = Mapping[str, ProviderNode]  # the consumer's sharing ones, by uuid
 
 def as_it_is(mover: Mover) -> Iterator[Stay]:
     """Yield its shared amounts by group: first to one that has had it, or asks for just as much."""
-    if not (shared := [each for each in mover.held if each.is_shared]):
+    if not (shared := [each for each in mover.allocation_rows if each.is_shared]):
         return
     left, had = _amounts(mover), mover.stored_placement.shares if mover.stored_placement else {}
     for _, uuid, name, amount, *_ in shared:
@@ -52,7 +52,9 @@ def at_new_size(mover: Mover, groups: Mapping[str, Group], providers: Providers)
 
 def held_beyond(mover: Mover, stays: Iterable[Stay]) -> Counter[tuple[str, str]]:
     """Return what it holds less what stays, by provider uuid and class. Growth is negative."""
-    held = Counter({(each.provider_uuid, each.resource_class): each.amount for each in mover.held})
+    held = Counter(
+        {(each.provider_uuid, each.resource_class): each.amount for each in mover.allocation_rows}
+    )
     for _, uuid, name, amount in stays:
         held[uuid, name] -= amount
     return held

@@ -102,7 +102,10 @@ def _planned(world: World, measure: Measure) -> list[PlannedMove]:
         mover, ground = move.resident.mover, world.site(move.row).ground
         allocations: dict[str, Amounts] = {}
         taken = [(ground.providers[at].uuid, ground.keys[at][1], n) for at, n in move.spot]
-        for uuid, name, amount in (*taken, *(each[1:4] for each in mover.held if each.is_shared)):
+        for uuid, name, amount in (
+            *taken,
+            *(each[1:4] for each in mover.allocation_rows if each.is_shared),
+        ):
             allocations.setdefault(uuid, {})[name] = amount
         source = world.site(move.resident.row).ground.tree.root
         gain = measure({}, world.moved) - value

@@ -63,7 +63,7 @@ class Records:
         by_root_id = dict(zip(self.root_ids[list(rows)].tolist(), rows, strict=True))
         self.holders |= {row: [] for row in rows}
         for mover in movers.in_trees(self._fleet.connection, by_root_id):
-            for root_id in {each.root_id for each in mover.held} & by_root_id.keys():
+            for root_id in {each.root_id for each in mover.allocation_rows} & by_root_id.keys():
                 self.holders[by_root_id[root_id]].append(mover)
             if not (mover.has_run_out or self.obstacle(mover)) and mover.host in by_root_id:
                 yield by_root_id[mover.host], mover
@@ -81,7 +81,7 @@ class Records:
 
     def want_of(self, mover: Mover) -> Want:
         if (kind := self._kind_by_uuid[mover.uuid]) not in self._wants:
-            trees = self.view.load(sorted({each.root_id for each in mover.held}))
+            trees = self.view.load(sorted({each.root_id for each in mover.allocation_rows}))
             request = relocating.to_move(mover, trees)
             try:
                 self._wants[kind] = self._want_for(request)

@@ -16,7 +16,11 @@ def stuck_on(
     for row in draining.rows:
         root = world.site(row).ground.tree.root
         for mover in (e for e in records.holders[row] if not (e.has_run_out or e.uuid in seen)):
-            shared = [e.resource_class for e in mover.held if e.is_shared and e.root_id == root.id]
+            shared = [
+                e.resource_class
+                for e in mover.allocation_rows
+                if e.is_shared and e.root_id == root.id
+            ]
             if mover.uuid in world.moved and not shared:
                 continue
             seen.add(mover.uuid)
