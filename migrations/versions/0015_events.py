@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -21,6 +22,10 @@ _OPTIONS: dict[str, Any] = {
     "mysql_collate": "utf8mb4_nopad_bin",
     "if_not_exists": True,
 }
+_PENDING = (
+    "UPDATE reservations SET unlogged_start = starts_at"
+    " WHERE NOT (ended OR is_firm) AND starts_at > :now"
+)
 _HISTORY = """
 SELECT history.*, providers.name, providers.uuid, root.name AS host
 FROM trait_history AS history
@@ -47,7 +52,7 @@ def upgrade() -> None:
     ):
         if column.name not in (each["name"] for each in stored.get_columns(table)):
             op.add_column(table, column)
-    op.execute("UPDATE reservations SET unlogged_start = starts_at WHERE NOT (ended OR is_firm)")
+    op.get_bind().execute(sa.text(_PENDING), {"now": time.time_ns() // 10**6})
     if stored.has_table("trait_history"):
         op.execute(sa.delete(events))
         rows = _trait_events(op.get_bind())

@@ -162,7 +162,7 @@ def test_the_command_says_what_becomes_of_all_that_the_target_cannot_hold(
         *("Maintenance windows: 1", "  fans"),
         "Tokens: 1",
         *("Reservations: 1", f"  {uuid_of('booked')}"),
-        "Entries of trait history: 1",
+        "Events, with the trait history: 17",
     ]
     assert target.select(USAGE) == [("host\x1b", "PCPU", 2), ("slot", "CUSTOM_FPGA_CONTEXT", 1)]
     assert target.select(TRAITS) == [

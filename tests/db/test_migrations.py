@@ -114,6 +114,30 @@ def load_revision(database, revision):
     return rows
 
 
+def test_the_trait_history_becomes_events_and_only_starts_to_come_are_due(
+    empty, empty_database_url
+):
+    rows = json.loads((stored_databases.FOLDER / "0006.json").read_text())["rows"]
+    (running,) = rows["reservations"]
+    rows["reservations"].append(running | {"uuid": "later", "starts_at": running["ends_at"] - 1})
+    empty.write(stored_databases.load, "0006", rows)
+
+    empty.write(schema.sync)
+
+    api = Api(apps.build_app(apps.settings_for(empty_database_url), empty))
+    events = api.get("/events", expect=200).json["events"]
+    assert len(events) == len(rows["trait_history"])
+    assert [each["time"] for each in events] == sorted(each["time"] for each in events)
+    of_slot = [each for each in events if each["subject"]["name"] == "compute-2:fpga0"]
+    assert [(e["caller"], e["before"]["traits"], e["after"]["traits"]) for e in of_slot] == [
+        ("admin", [], ["CUSTOM_FUNCTION_SSL"]),
+        ("admin", ["CUSTOM_FUNCTION_SSL"], []),
+    ]
+    assert api.get("/events?host=compute-2&last=1").json["events"] == of_slot[-1:]
+    stored = empty.read(databases.contents)["reservations"]
+    assert [each.uuid for each in stored if each.unlogged_start] == ["later"]
+
+
 def test_a_host_that_was_flagged_for_an_older_agent_is_still_to_be_taken_over(empty):
     load_revision(empty, "0006")
     flagging = "UPDATE provider_states SET has_older_agent = (reporter IS NULL)"

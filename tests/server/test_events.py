@@ -12,7 +12,9 @@ from pathlib import Path
 
 from placement.api.http import keys
 from placement.client import Client
+from placement.model.settings import HistorySettings
 from placement.service import tokens
+from placement.service.events import sweep
 from tests.support.calls.events import Followed, Reader
 from tests.support.calls.scheduling import schedule_body
 from tests.support.processes import commands, hosts
@@ -69,6 +71,18 @@ def test_a_wait_ends_at_its_time_with_a_cursor_past_what_it_left_out(api):
     page = api.get(f"/events?after={start}&kind=pool&wait=0.3", environ_base=environ).json
 
     assert page == {"events": [], "cursor": Reader(api).cursor, "more": False}
+
+
+def test_a_reader_that_waits_does_not_fall_behind_what_is_trimmed_meanwhile(api, database):
+    with ThreadPoolExecutor(1) as threads:
+        answer = threads.submit(waiting, api, "last=0&kind=pool")
+        wait_until(lambda: waiters(api))
+        api.put("/quotas/project", {"limits": {"VCPU": 4}}, expect=200)
+        wait_until(lambda: all(each.seen.position for each in api.app._tail._waiters))
+        sweep.trim(database, HistorySettings(days=0))
+        api.put("/pools/p", {"hosts": "other"}, expect=200)
+
+    assert [each["kind"] for each in answer.result().json["events"]] == ["pool.changed"]
 
 
 def test_a_token_that_is_revoked_during_a_wait_gets_nothing(make_api, database):

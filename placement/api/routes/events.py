@@ -20,7 +20,6 @@ from placement.model.events.records import (
 )
 from placement.model.events.sentences import sentence
 from placement.model.identity import Owner
-from placement.service.reads import events
 
 route = Routes(extension=extensions.EVENTS)
 
@@ -56,11 +55,11 @@ def list_events(call: Call) -> Reply:
     deadline, asked = time.monotonic() + _seconds_to_wait(query), _parse(call, query)
     page = call.tail.page(asked)
     while not page.events and time.monotonic() < deadline:
-        asked = asked._replace(after=page.cursor, size=asked.size or paging.DEFAULT_SIZE)
-        asked = asked._replace(from_the_end=False)
-        if not _wait(call, asked, deadline):
+        size = asked.size or paging.DEFAULT_SIZE
+        asked = asked._replace(after=page.cursor, size=size, from_the_end=False)
+        if not (passed := _wait(call, asked, deadline)):
             break
-        page = call.tail.page(asked)
+        page = call.tail.page(asked._replace(after=passed))
     return Reply(
         {
             "events": [_view(each, asked.owner) for each in page.events],
@@ -70,22 +69,25 @@ def list_events(call: Call) -> Reply:
     )
 
 
-def _wait(call: Call, asked: EventQuery, deadline: float) -> bool:
-    """Wait without a permit until the query may have an event. Return False if it may not wait."""
+def _wait(call: Call, asked: EventQuery, deadline: float) -> Cursor | None:
+    """Wait without a permit until the query may have an event, and return a cursor before that.
+
+    It returns None if the reader may not wait.
+    """
     # Any other server would keep one of its few threads for the reader.
     most_waiting = call.request.environ.get(keys.MOST_WAITING, int)
     of_tenant = call.settings.max_tenant_requests or math.inf
-    with call.tail.waiting(asked, most_waiting(), of_tenant) as has_news:
-        if has_news is None:
-            return False
+    with call.tail.waiting(asked, most_waiting(), of_tenant) as waiter:
+        if waiter is None:
+            return None
         call.request.environ[keys.HAS_WAITED] = True
         with call.turn.away():
             while (left := deadline - time.monotonic()) > 0 and most_waiting():
-                if has_news(min(left, _SECONDS_BETWEEN_LOOKS)):
+                if waiter.bell.wait(min(left, _SECONDS_BETWEEN_LOOKS)):
                     break
                 call.turn.require_client()
     call.identify(call.request)  # its token may have been revoked meanwhile
-    return True
+    return waiter.seen
 
 
 def _parse(call: Call, query: Query) -> EventQuery:
@@ -101,7 +103,7 @@ def _parse(call: Call, query: Query) -> EventQuery:
         None if after is None else Cursor.parse(after, "after"),
         None if since is None else clock.to_ms(clock.parse(since, "since")),
         kinds if call.policy.is_operator(call.identity) else kinds - OF_TOKENS,
-        host and call.db.read_autocommit(events.host_named, host),
+        host and call.tail.host_named(host),
         call.owner(),
         from_the_end=last is not None,
     )

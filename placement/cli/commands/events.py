@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from placement.cli import times
 from placement.cli.bases import FleetCommand
 from placement.cli.terminal import printable
-from placement.model.errors import PlacementError
+from placement.model.errors import Invalid, PlacementError
 from placement.model.events.records import Kind
 
 if TYPE_CHECKING:
@@ -84,15 +84,22 @@ class Events(FleetCommand):
         for event in found:
             after, is_empty = event["cursor"], False
             yield event
-        if is_empty:
-            self.warn_of_unknown([host])
+        if is_empty and host and not self.client.list_events(host=host, last=1)["events"]:
+            self._explain_silence(host)
         if arguments.follow:
             yield from self.client.follow_events(
                 after=after, since=since, kind=kind, host=host, on_outage=self._warn_of_outage
             )
 
+    def _explain_silence(self, host: str) -> None:
+        """Say why a host may have no events at all, unless it exists."""
+        if set(host) & set("[,"):
+            raise Invalid(f"--host takes one host, and not a host list such as {host}.")
+        self.warn_of_unknown([host])
+
     def _warn_of_outage(self, error: PlacementError) -> None:
-        self.warn(f"{error} Trying again until it answers, and no event will be missed.")
+        cause = str(error).removesuffix(".")
+        self.warn(f"{cause}. Trying again until it answers, and no event will be missed.")
 
 
 def _line(event: "shapes.Event", form: str) -> str:

@@ -30,6 +30,12 @@ def _name_of(provider_id: sa.ColumnElement[int]) -> sa.ScalarSelect[str]:
     return sa.select(relative.c.name).where(relative.c.id == provider_id).scalar_subquery()
 
 
+_members = tables.provider_aggregates
+_pool = (
+    sa.select(tables.pools.c.name)
+    .join_from(_members, tables.pools, tables.pools.c.aggregate == _members.c.aggregate)
+    .where(_members.c.provider_id == providers.c.id)
+)
 _flags = (sa.case((each, ONE), else_=ZERO) for each in cpus.c["reserved", "missing"])
 _PROVIDERS = Prepared(
     sa.select(
@@ -38,6 +44,7 @@ _PROVIDERS = Prepared(
         concatenated(cpus, "cpu", "core", *_flags),
         concatenated(tables.provider_traits, "trait"),
         concatenated(tables.provider_aggregates, "aggregate"),
+        _pool.limit(1).scalar_subquery(),
         *provider_states.c["enabled", "reasons", "missing"],
     )
     .outerjoin_from(providers, provider_states)
@@ -102,13 +109,14 @@ def _states(
     by_class: Mapping[str, Any],
     traits: str | None = None,
     aggregates: str | None = None,
+    pool: str | None = None,
     *status: Any,
 ) -> dict[Kind, Mapping[str, Any]]:
     return {
         Kind.PROVIDER_CHANGED: own,
         Kind.INVENTORY_CHANGED: by_class,
-        Kind.TRAITS_CHANGED: _names("traits", traits),
-        Kind.AGGREGATES_CHANGED: _names("aggregates", aggregates),
+        Kind.TRAITS_CHANGED: {"traits": _names(traits)},
+        Kind.AGGREGATES_CHANGED: {"aggregates": _names(aggregates), "pool": pool},
         Kind.STATUS_CHANGED: _status(*status),
     }
 
@@ -120,8 +128,8 @@ def _whole(old: Described) -> State:
 
 # Fleets are uniform, so most providers can share these parsed values with many others.
 @functools.lru_cache(maxsize=512)
-def _names(key: str, text: str | None) -> Mapping[str, Any]:
-    return {key: sorted(text.split(",")) if text else []}
+def _names(text: str | None) -> Sequence[str]:
+    return sorted(text.split(",")) if text else []
 
 
 @functools.lru_cache(maxsize=512)

@@ -1,7 +1,7 @@
 """The events of one transaction. Only its net change to a subject is one."""
 
 import itertools
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,7 +18,7 @@ from placement.model.events.records import OF_THE_CLOCK, Event, Kind, State, Sub
 from placement.model.identity import Author
 
 SEVERAL_HOSTS = ""  # in `events.host`. No provider has that name.
-_ROWS_AT_ONCE = 256  # so that a statement stays well below MariaDB's largest
+_MOST_ROWS, _MOST_CHARACTERS = 1000, 2**20  # of one statement, well below MariaDB's largest
 _INSERT, _NOW = sa.insert(events), sa.select(NOW_MS)
 
 
@@ -32,10 +32,12 @@ class _Journal:
         """Insert the events, those of providers first."""
         recorded = (each for each in self.events.values() if each.before != each.after)
         found = itertools.chain(provider_changes.since(connection, self.watched), recorded)
-        author, now = Transaction.of(connection).author, 0
-        while some := list(itertools.islice(found, _ROWS_AT_ONCE)):
-            now = now or connection.execute(_NOW).scalar_one()
-            connection.execute(_INSERT, [_row(each, now, author) for each in some])
+        if first := next(found, None):
+            author, now = Transaction.of(connection).author, connection.execute(_NOW).scalar_one()
+            for some in _in_statements(
+                _row(e, now, author) for e in itertools.chain([first], found)
+            ):
+                connection.execute(_INSERT, some)
 
 
 def record(connection: sa.Connection, event: Event) -> None:
@@ -70,6 +72,17 @@ def _journal(connection: sa.Connection) -> _Journal:
     if not isinstance(state.journal, _Journal):
         state.journal, state.close = _Journal(), closing.close
     return state.journal
+
+
+def _in_statements(rows: Iterable[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+    some, size = list[dict[str, Any]](), 0
+    for row in rows:
+        if len(some) == _MOST_ROWS or size > _MOST_CHARACTERS:
+            yield some
+            some, size = [], 0
+        some.append(row)
+        size += sum(len(row[key] or "") for key in ("hosts", "state_before", "state_after"))
+    yield some
 
 
 def _row(event: Event, now: int, author: Author | None) -> dict[str, Any]:

@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from placement.model.descriptions.pools import NO_POOL
+from placement.model.descriptions import hostlists
+from placement.model.descriptions.pools import NO_POOL, aggregate_of
 from placement.model.descriptions.topology import Topology
 from placement.model.errors import listed
 from placement.model.events.records import Kind, LoggedEvent
@@ -21,7 +22,7 @@ def sentence(event: LoggedEvent) -> str:
     verb = "created" if event.before is None else "deleted" if event.after is None else "changed"
     if event.kind is Kind.RESERVATION_ENDED:
         verb = "was cancelled" if after["state"] == "cancelled" else "ended"
-    what = what.format(name=event.subject.name, verb=verb, state=after.get("state"))
+    what = what.format(name=event.subject.name, verb=verb)
     who = f" by {event.author.user_id}" if event.author and event.kind is not Kind.HOST_UP else ""
     said = "; ".join(details(before, after)).removesuffix(".")
     return f"{what}{who}{': ' * bool(said)}{said}."
@@ -36,21 +37,39 @@ def _shown(value: object) -> str:
     return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}..."
 
 
+def _is_cut(*values: Any) -> bool:
+    return any(len(each) > _MOST_CHARACTERS for each in values)
+
+
 def _changes(before: _Fields, after: _Fields, prefix: str = "") -> Iterator[str]:
     """Yield `key old -> new` for each field that differs, or the fields of the only side."""
     for key in {**before, **after}:
         old, new = before.get(key), after.get(key)
-        if before and after and old != new:
+        if key == "hosts" and before and after and old != new and _is_cut(old, new):
+            had, has = (set(hostlists.expand_stored(each)) for each in (old, new))
+            yield from (f"hosts {each}" for each in _signed(had, has))
+        elif before and after and old != new:
             yield f"{prefix}{key} {_shown(old)} -> {_shown(new)}"
         elif not (before and after) and (only := new if after else old) not in (None, []):
             yield f"{prefix}{key} {_shown(only)}"
 
 
-def _signed(before: _Fields, after: _Fields) -> Iterator[str]:
-    old, new = ({name for names in each.values() for name in names} for each in (before, after))
+def _signed(old: set[str], new: set[str]) -> Iterator[str]:
     for sign, names in (("+", new - old), ("-", old - new)):
         if names:
             yield listed(sign + name for name in names)
+
+
+def _traits(before: _Fields, after: _Fields) -> Iterator[str]:
+    return _signed(set(before["traits"]), set(after["traits"]))
+
+
+def _aggregates(before: _Fields, after: _Fields) -> Iterator[str]:
+    def others(state: _Fields) -> set[str]:
+        return set(state["aggregates"]) - {state["pool"] and aggregate_of(state["pool"])}
+
+    yield from _changes({"pool": before["pool"]}, {"pool": after["pool"]})
+    yield from _signed(others(before), others(after))
 
 
 def _provider(before: _Fields, after: _Fields) -> Iterator[str]:
@@ -126,7 +145,7 @@ def _topology(before: _Fields, after: _Fields) -> Iterator[str]:
 def _reservation(before: _Fields, after: _Fields) -> Iterator[str]:
     def fields(state: _Fields) -> _Fields:
         hosts = listed(set(state["hosts"]))
-        return {"end": state["end"], "copies": len(state["hosts"]), "hosts": hosts}
+        return {"end": state["end"], "copies": len(state["hosts"]), "on": hosts}
 
     yield f"project {after['project_id']}"
     if not before:
@@ -144,7 +163,7 @@ def _claim(before: _Fields, after: _Fields) -> Iterator[str]:
     yield f"project {before['project_id']}, {amounts} on {listed(before['hosts'])}"
     if after:
         yield f"it ends at {after['expires_at']}"
-        yield after["notice"]
+        yield after["notice"][:1].lower() + after["notice"][1:]
 
 
 def _heartbeat(before: _Fields, after: _Fields) -> Iterator[str]:
@@ -161,8 +180,8 @@ _WORDS: dict[Kind, tuple[str, Callable[[_Fields, _Fields], Iterator[str]]]] = {
     Kind.PROVIDER_CHANGED: ("Provider {name} was changed", _provider),
     Kind.PROVIDER_DELETED: ("Provider {name} was deleted", _place),
     Kind.INVENTORY_CHANGED: ("The inventory of {name} was changed", _inventories),
-    Kind.TRAITS_CHANGED: ("The traits of {name} were changed", _signed),
-    Kind.AGGREGATES_CHANGED: ("The aggregates of {name} were changed", _signed),
+    Kind.TRAITS_CHANGED: ("The traits of {name} were changed", _traits),
+    Kind.AGGREGATES_CHANGED: ("The aggregates of {name} were changed", _aggregates),
     Kind.STATUS_CHANGED: ("The status of {name} was changed", _status),
     Kind.POOL_CHANGED: ("Pool {name} was {verb}", _pool),
     Kind.QUOTA_CHANGED: ("The quota of {name} was {verb}", _quota),
@@ -171,7 +190,7 @@ _WORDS: dict[Kind, tuple[str, Callable[[_Fields, _Fields], Iterator[str]]]] = {
     Kind.TOKEN_CREATED: ("Token {name} was created", _changes),
     Kind.TOKEN_REVOKED: ("Token {name} was revoked", _changes),
     Kind.HOST_DOWN: ("{name} is down", _heartbeat),
-    Kind.HOST_UP: ("{name} is {state}", _heartbeat),
+    Kind.HOST_UP: ("{name} is up", _heartbeat),
     Kind.RESERVATION_CHANGED: ("Reservation {name} was {verb}", _reservation),
     Kind.RESERVATION_STARTED: ("Reservation {name} started", _reservation),
     Kind.RESERVATION_ENDED: ("Reservation {name} {verb}", _reservation),

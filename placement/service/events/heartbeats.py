@@ -55,7 +55,7 @@ def record_turn(connection: sa.Connection, provider_id: int, to: Liveness) -> No
         elif was_down:
             recording.record(connection, _outage(subject, host, row))
         was = Liveness.UNMONITORED if row.alive_until is None else Liveness.UP
-        kind = Kind.HOST_UP if was_down or to is Liveness.UP else Kind.STATUS_CHANGED
+        kind = Kind.HOST_UP if to is Liveness.UP else Kind.STATUS_CHANGED
         before = _down(row) if was_down else {"state": was}
         recording.record(connection, Event(kind, subject, before, {"state": to}, [host]))
 

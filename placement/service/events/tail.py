@@ -8,7 +8,7 @@ import contextlib
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +20,7 @@ from placement.db.events.recording import SEVERAL_HOSTS
 from placement.db.sql.batches import BATCH_SIZE
 from placement.db.tables import events
 from placement.model.errors import Unavailable
+from placement.model.events.cursors import Cursor
 from placement.model.events.records import EventPage, EventQuery
 from placement.service.reads import events as reads
 
@@ -27,7 +28,7 @@ _POLL_SECONDS = 0.2
 _TURN_SECONDS = 0.005
 _CATCH_UP_SECONDS = 1  # which a reader spends at most on giving positions
 _NEW = (
-    sa.select(*events.c["position", "kind", "host", "project_id"])
+    sa.select(*events.c["position", "happened_at", "kind", "host", "project_id"])
     .where(events.c.position > sa.bindparam("seen"))
     .order_by(events.c.position)
     .limit(BATCH_SIZE)
@@ -35,15 +36,15 @@ _NEW = (
 
 
 @dataclass(slots=True, eq=False)
-class _Waiter:
+class Waiter:
     query: EventQuery
-    seen: int  # the position up to which nothing concerns it
+    seen: Cursor  # up to which nothing concerns it
     bell: threading.Event = field(default_factory=threading.Event)
 
     def may_want(self, row: Any) -> bool:
         query = self.query
         return (
-            row.position > self.seen
+            row.position > self.seen.position
             and row.kind in query.kinds
             and (query.host is None or row.host in (query.host, SEVERAL_HOSTS))
             and query.owner.project_id in (None, row.project_id)
@@ -55,7 +56,7 @@ class Tail:
 
     def __init__(self, database: Database) -> None:
         self._database, self._lock = database, threading.Lock()
-        self._waiters: set[_Waiter] = set()
+        self._waiters: set[Waiter] = set()
         self._by_project = Counter[str | None]()
         self._is_polled = False
 
@@ -64,16 +65,21 @@ class Tail:
         self._catch_up()
         return self._database.read(reads.page, query)
 
+    def host_named(self, word: str) -> str:
+        """Return the name under which the log has a provider's host, even one just retired."""
+        self._catch_up()
+        return self._database.read_autocommit(reads.host_named, word)
+
     @contextlib.contextmanager
     def waiting(
         self, query: EventQuery, most: int, most_of_project: float
-    ) -> Iterator[Callable[[float], bool] | None]:
-        """Give a function that waits so many seconds, and returns whether to read the query again.
+    ) -> Iterator[Waiter | None]:
+        """Give a waiter, whose bell rings once its query may have an event.
 
         It gives None instead if too many readers wait already.
         """
         assert query.after is not None
-        waiter, project = _Waiter(query, query.after.position), query.owner.project_id
+        waiter, project = Waiter(query, query.after), query.owner.project_id
         with self._lock:
             is_full = len(self._waiters) >= most or (
                 project is not None and self._by_project[project] >= most_of_project
@@ -88,7 +94,7 @@ class Tail:
             yield None
             return
         try:
-            yield waiter.bell.wait
+            yield waiter
         finally:
             with self._lock:
                 self._waiters.remove(waiter)
@@ -117,14 +123,14 @@ class Tail:
                     return
             try:
                 self._catch_up()
-                rows = self._database.read_autocommit(_new, min(each.seen for each in waiters))
+                rows = self._database.read_autocommit(_new, min(e.seen.position for e in waiters))
             except Exception:  # each reader then meets the failure itself, and answers with it
                 rows = None
             for each in waiters:
                 if rows is None or any(map(each.may_want, rows)):
                     each.bell.set()
                 elif rows:
-                    each.seen = max(each.seen, rows[-1].position)
+                    each.seen = max(each.seen, Cursor(rows[-1].position, rows[-1].happened_at))
 
 
 def _new(connection: sa.Connection, seen: int) -> Sequence[Any]:

@@ -10,6 +10,7 @@ from placement.model.errors import Conflict, Invalid, listed
 from placement.model.fleet.providers import CatalogEntry
 from placement.model.names import CUSTOM_PREFIX
 from placement.service import scope
+from placement.service.consumer_side.ledger.quotas import recorded
 from placement.service.provider_side import generations
 from placement.service.reads import catalog, holds
 from placement.service.reads.catalog import CLASSES, Catalog
@@ -35,8 +36,7 @@ def delete(connection: sa.Connection, kind: Catalog, name: str) -> None:
     _require_custom(connection, kind, name)
     if connection.scalar(sa.select(kind.is_used(name))):
         raise Conflict(f"The {kind.noun} {name} is in use by a provider, so it cannot be deleted.")
-    limited = sa.select(quotas.c.project_id).where(quotas.c.resource_class == name)
-    if kind is CLASSES and (projects := connection.scalars(limited).all()):
+    if kind is CLASSES and (projects := _limiting(connection, name)):
         raise Conflict(
             f"{name} has a limit or a borrow in the quota of {listed(projects)}. Remove that first."
         )
@@ -64,10 +64,17 @@ def rename_class(connection: sa.Connection, name: str, new_name: str) -> Catalog
     now = timestamps.now(connection)
     # Foreign keys carry the new name into inventories, allocations and quotas.
     renaming = sa.update(CLASSES.table).where(CLASSES.table.c.name == name)
-    connection.execute(renaming, {"name": new_name, "renamed_at": now})
+    with recorded(connection, _limiting(connection, name)):
+        connection.execute(renaming, {"name": new_name, "renamed_at": now})
     holders = sa.select(inventories.c.root_id).where(inventories.c.resource_class == new_name)
     generations.lock_more(connection, connection.scalars(holders).all())
     return CatalogEntry(new_name, now)
+
+
+def _limiting(connection: sa.Connection, name: str) -> list[str]:
+    """Return the projects whose quotas name a class."""
+    limiting = sa.select(quotas.c.project_id).where(quotas.c.resource_class == name)
+    return sorted(connection.scalars(limiting))
 
 
 def _require_custom(connection: sa.Connection, kind: Catalog, name: str) -> None:

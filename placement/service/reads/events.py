@@ -20,6 +20,12 @@ from placement.model.names import canonical_uuid
 _own = events.c
 _root = providers.alias("root")
 _ROOT_NAME = sa.select(_root.c.name).join_from(providers, _root, _root.c.id == providers.c.root_id)
+_LAST_HOST = (
+    sa.select(_own.host)
+    .where(HAS_POSITION, _own.kind == str(Kind.PROVIDER_DELETED))
+    .order_by(_own.position.desc())
+    .limit(1)
+)
 _TIME_AT = sa.select(_own.happened_at).where(_own.position == sa.bindparam("at"))
 _AT = sa.select(*(e for e in _own if e.name != "hosts")).where(_own.position.in_(KEYS))
 _START_AGAIN = "Read the present state again, and then follow from a new cursor."
@@ -42,13 +48,16 @@ def page(connection: sa.Connection, query: EventQuery) -> EventPage:
 
 
 def host_named(connection: sa.Connection, word: str) -> str:
-    """Return the name of the host that a provider's name or uuid stands for, or else the word."""
-    uuid = canonical_uuid(word)
-    present = _ROOT_NAME.where(providers.c.uuid == uuid if uuid else providers.c.name == word)
-    deleted = sa.select(_own.host).where(
-        HAS_POSITION, _own.kind == str(Kind.PROVIDER_DELETED), _own.subject_uuid == uuid
+    """Return the name of the host that a provider is in, or was last in, or else the word."""
+    if uuid := canonical_uuid(word):
+        is_present, was = providers.c.uuid == uuid, _own.subject_uuid == uuid
+    else:
+        is_present, was = providers.c.name == word, _own.subject_name == word
+    return (
+        connection.scalar(_ROOT_NAME.where(is_present))
+        or connection.scalar(_LAST_HOST.where(was))
+        or word
     )
-    return connection.scalar(present) or (uuid and connection.scalar(deleted.limit(1))) or word
 
 
 def author_of(row: Any) -> Author | None:

@@ -7,7 +7,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from placement.model.descriptions import applying
-from placement.model.descriptions.pools import aggregate_of
 from placement.service import tokens
 from tests.support.calls.api import uuid_of
 from tests.support.calls.events import Reader
@@ -111,7 +110,7 @@ CHANGES = {
     ),
     "a pool": (
         lambda api: api.put("/pools/p", {"hosts": "host,n[1-2]"}, expect=200),
-        f"The aggregates of host were changed by admin: +{aggregate_of('p')}.",
+        "The aggregates of host were changed by admin: pool (none) -> p.",
         "Pool p was created by admin: hosts host,n[1-2].",
     ),
     "a quota": (
@@ -192,6 +191,7 @@ def test_a_deleted_provider_leaves_all_that_it_had(api, log):
             "inventories": vcpu(8),
             "traits": ["COMPUTE_NODE"],
             "aggregates": [],
+            "pool": None,
             "status": {"enabled": False, "reasons": [], "missing": False},
         },
     )
@@ -265,14 +265,25 @@ def test_an_agents_reports_tell_of_hardware_that_goes_and_comes_back(api, log):
     assert log.kinds() == [("inventory.changed", "h:gpu"), ("status.changed", "h:gpu")]
 
 
-def test_a_class_that_is_renamed_changes_its_inventories(api, log):
+def test_a_class_that_is_renamed_changes_its_inventories_and_quotas(api, log):
     api.provider("mine", CUSTOM_GOLD=2)
+    api.put("/quotas/ml", {"limits": {"CUSTOM_GOLD": 1}}, expect=200)
     log.events()
 
     api.put("/resource_classes/CUSTOM_GOLD", {"name": "CUSTOM_TIN"}, version="1.6", expect=200)
 
-    event = log.only()
+    event, quota = log.events()
     assert (list(event["before"]), list(event["after"])) == (["CUSTOM_GOLD"], ["CUSTOM_TIN"])
+    assert quota["after"] == {"limits": {"CUSTOM_TIN": 1}, "borrow": {}}
+
+
+def test_a_change_to_a_long_host_list_names_those_that_join_and_leave(api, log):
+    hosts = ",".join(f"node{number}" for number in range(40))
+    for path, more in ("/pools/p", {}), ("/maintenance/m", {"start": "2100-01-01T00:00Z"}):
+        api.put(path, more | {"hosts": f"host,{hosts},old"}, expect=200)
+        api.put(path, more | {"hosts": f"host,{hosts},new[1-2]"}, expect=200)
+
+        assert log.sentences()[-1].endswith("by admin: hosts +new1, +new2; hosts -old.")
 
 
 def test_a_token_is_in_no_event_and_only_operators_hear_of_it(api, database, log):
@@ -300,7 +311,7 @@ def mirrored(events):
         kind, key = event["kind"], event["subject"]["uuid"]
         if kind == "provider.created":
             fleet[key] = {"own": event["after"], "inventories": {}, "traits": {"traits": []}}
-            fleet[key]["aggregates"] = {"aggregates": []}
+            fleet[key]["aggregates"] = {"aggregates": [], "pool": None}
             fleet[key]["status"] = {"enabled": True, "reasons": [], "missing": False}
         elif kind == "provider.deleted":
             del fleet[key]

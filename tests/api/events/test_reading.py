@@ -114,7 +114,7 @@ def test_a_host_has_the_events_of_all_that_concerns_it_even_once_it_is_retired(a
         assert names(api, f"after={start}&host={word}") == expected
     assert names(api, f"after={start}&host=N1&kind=reservation") == [("reservation", uuid_of("r"))]
     api.delete(f"/trees/{uuid_of('n1')}", expect=200)
-    for word in "n1", uuid_of("n1"):
+    for word in uuid_of("n1"), "gpu", "n1":
         assert names(api, f"after={start}&host={word}")[3:] == [
             ("provider", "gpu"),
             ("provider", "n1"),

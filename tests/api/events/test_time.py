@@ -83,7 +83,7 @@ def test_sweeps_and_a_heartbeat_that_race_tell_each_outage_once(api, database, l
     assert log.kinds() == [DOWN, UP] * 10
 
 
-def test_a_heartbeat_that_is_deleted_ends_an_outage_or_is_a_change(api, database, log):
+def test_a_heartbeat_that_is_deleted_is_a_change_and_no_recovery(api, database, log):
     beat(api)
     api.delete(HEARTBEAT, expect=204)
     api.delete(HEARTBEAT, expect=204)
@@ -94,8 +94,8 @@ def test_a_heartbeat_that_is_deleted_ends_an_outage_or_is_a_change(api, database
     api.delete(HEARTBEAT, expect=204)
 
     *_, last = found = log.events()
-    assert [each["kind"] for each in found] == ["host.up", "host.down", "host.up"]
-    assert last["after"] == {"state": "unmonitored"}
+    assert [each["kind"] for each in found] == ["host.up", "host.down", "status.changed"]
+    assert (last["before"]["state"], last["after"]) == ("down", {"state": "unmonitored"})
 
 
 def test_a_reservation_from_its_booking_to_its_end(diary, log, tick):
@@ -167,7 +167,7 @@ def test_healing_and_a_retirement_tell_where_the_copies_are(api, diary, log):
     api.delete(f"/trees/{uuid_of('spare')}?force=true", expect=200)
 
     assert (healed["before"]["hosts"], healed["after"]["hosts"]) == (["host"], ["spare"])
-    assert healed["summary"].endswith("hosts host -> spare; copies healed 1.")
+    assert healed["summary"].endswith("on host -> spare; copies healed 1.")
     assert log.kinds() == [("provider.deleted", "spare"), ENDED]
 
 

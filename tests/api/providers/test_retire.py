@@ -27,7 +27,14 @@ def test_nothing_of_the_tree_is_left(api, database):
 
     assert answer == {"providers": 3, "consumers": [uuid_of("guest")], "reservations": []}
     filled = {name for name, rows in database.read(databases.contents).items() if rows}
-    assert filled <= {"resource_classes", "traits", "named_locks", "shards", "past_claims"}
+    assert filled <= {
+        "resource_classes",
+        "traits",
+        "named_locks",
+        "shards",
+        "past_claims",
+        "events",
+    }
     api.delete(OLD, expect=404)
 
 

@@ -216,11 +216,11 @@ def test_no_generation_changes_and_a_heartbeat_leaves_the_tree_cached(api, datab
         beat(api, name)
         beat(api, name)
         api.delete(path(name, "heartbeat"), expect=204)
-    assert changed() == {"provider_states"}
+    assert changed() == {"provider_states", "events"}
 
     for name in ("host", "card"):
         api.set_enabled(name, False)
-    assert changed() == {"provider_states", "trees", "shards"}
+    assert changed() == {"provider_states", "events", "trees", "shards"}
 
 
 @pytest.mark.usefixtures("fleet")

@@ -82,6 +82,12 @@ def test_the_command_prints_each_event_as_a_sentence_that_stays_text(client, run
     assert run("events --host", "n1\x1b[2J").splitlines() == lines[:1]
 
 
+def test_a_retired_host_is_no_unknown_one(client, run):
+    client.delete_provider(client.create_provider("n1")["uuid"])
+
+    assert run("events --host n1 --kind host") == ""
+
+
 def test_the_command_says_when_it_leaves_events_out(client, attempt):
     client.apply_fleet({"trees": [{"hosts": "n[001-101]"}]})
 
@@ -97,6 +103,7 @@ def test_the_command_says_when_it_leaves_events_out(client, attempt):
         ("--kind quotas", 1, "--kind: 'quotas' is no kind of event. They are provider.created"),
         ("--since lately", 1, "--since: 'lately' is neither"),
         ("--after 7-7-0", 1, "another log"),
+        ("--host n[1-2]", 1, "--host takes one host"),
         ("--host nobody", 0, "nobody"),
     ],
 )

@@ -9,7 +9,8 @@ waits for those to commit.
 
 import functools
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 
 import sqlalchemy as sa
 
@@ -55,11 +56,31 @@ def replace(
     bounds = {n: {"most": limits.get(n), "borrow": borrow.get(n)} for n in limits | borrow}
     catalog.require_known(connection, catalog.CLASSES, bounds)
     locks.lock_named(connection, _NAMED_LOCK)
-    (was,) = find(connection, project_id) or [Quota.none(project_id)]
-    old = {*was.limits, *was.borrow}
-    before, after = _state(was.limits, was.borrow), _state(limits, borrow)
-    event = Event(Kind.QUOTA_CHANGED, Subject(project_id), before, after, owner=Owner(project_id))
-    recording.record(connection, event)
+    with recorded(connection, [project_id]):
+        _store(connection, project_id, bounds)
+    return get(connection, project_id) if bounds else Quota.none(project_id)
+
+
+@contextmanager
+def recorded(connection: sa.Connection, project_ids: Collection[str]) -> Iterator[None]:
+    """Record what the block does to the bounds of these projects."""
+
+    def states() -> dict[str, State]:
+        found = of_projects(connection, project_ids)
+        return {each.project_id: {"limits": each.limits, "borrow": each.borrow} for each in found}
+
+    before = states()
+    yield
+    after = states()
+    for key in project_ids:
+        sides = before.get(key), after.get(key)
+        recording.record(
+            connection, Event(Kind.QUOTA_CHANGED, Subject(key), *sides, (), Owner(key))
+        )
+
+
+def _store(connection: sa.Connection, project_id: str, bounds: Mapping[str, _Changes]) -> None:
+    old = {name for each in find(connection, project_id) for name in each.limits | each.borrow}
     if new := sorted(bounds.keys() - old):
         _wait_for_claims(connection)
         used, part = use_of(connection, project_id), preemptible_use_of(connection, project_id)
@@ -71,7 +92,6 @@ def replace(
         own = quotas.c.project_id == project_id, quotas.c.resource_class == name
         write = sa.update(quotas).values(bounds[name]) if name in bounds else sa.delete(quotas)
         connection.execute(write.where(*own))
-    return get(connection, project_id) if bounds else Quota.none(project_id)
 
 
 def update(connection: sa.Connection, project_id: str, limits: _Changes, borrow: _Changes) -> Quota:
@@ -108,10 +128,6 @@ def _check(connection: sa.Connection, effect: Effect) -> None:
             moved = nova_moves.second_places(connection, effect)
             if refusal := before.refusal(more - moved.get(quota.project_id, Counter())):
                 raise with_booked(connection, refusal)
-
-
-def _state(limits: Amounts, borrow: Amounts) -> State:
-    return {"limits": dict(limits), "borrow": dict(borrow)} if limits or borrow else None
 
 
 def _with(amounts: Amounts, changes: _Changes) -> Amounts:
