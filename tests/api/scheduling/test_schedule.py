@@ -27,7 +27,7 @@ from tests.support.calls.scheduling import (
 )
 from tests.support.storage.racing import overtake
 
-MANUAL = Path(__file__).parents[3] / "docs" / "scheduling.md"
+MANUAL = Path(__file__).parents[3] / "docs" / "topology-policies.md"
 SLOT = {"FPGA_CONTEXT": 1}
 
 
