@@ -16,6 +16,7 @@ PAGES = sorted(ROOT.glob("docs/*.md"))
 
 _FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
 _COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
+_NAMED_PAGE = re.compile(r"docs/[\w-]+\.md(?:#[\w-]+)?")
 _SEPARATOR = "--- the next script ---"
 
 
@@ -89,7 +90,8 @@ def test_the_story_of_an_fpga_slot_goes_as_told(tmp_path):
 
 
 def test_the_tables_of_docs_list_every_page():
-    linked = set(re.findall(r"^\| \[.*?\]\(docs/([\w-]+\.md)", README.read_text(), re.MULTILINE))
+    _, tables = README.read_text().split("\n## Docs\n")
+    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)", tables))
 
     assert linked == {page.name for page in PAGES}
 
@@ -104,13 +106,27 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
+def resolves(link, folder):
+    path, _, anchor = link.partition("#")
+    target = folder / path
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
 def test_every_relative_link_resolves():
     broken = []
-    for page in [README, *PAGES]:
+    for page in [*ROOT.glob("*.md"), *PAGES, *ROOT.glob("api-ref/*.md")]:
         for link in re.findall(r'(?:\]\(|src=")(?!\w+:)([^)"]+)', prose(page)):
-            path, _, anchor = link.partition("#")
-            target = page.parent / path if path else page
-            if not target.exists() or (anchor and anchor not in anchors(target)):
+            if not resolves(page.name + link if link.startswith("#") else link, page.parent):
                 broken.append(f"{page.name}: {link}")
 
     assert broken == []
+
+
+def test_every_page_that_the_source_names_exists():
+    files = [ROOT / "Makefile", ROOT / "api-ref/openapi.json", *ROOT.glob("etc/**/*.*")]
+    for folder in ("placement", "benchmarks", "tests"):
+        files += (ROOT / folder).rglob("*.py")
+    named = {link for file in files for link in _NAMED_PAGE.findall(file.read_text())}
+
+    assert "docs/concepts.md" in named
+    assert [link for link in sorted(named) if not resolves(link, ROOT)] == []
