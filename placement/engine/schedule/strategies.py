@@ -4,7 +4,7 @@
 `model.requests.scheduling.Strategy`, derive a class from `RankingStrategy`, and have
 `consumer_side.search.choosing` make it. The request schema, the command line and the API reference
 take their choices from that enum. Its words for users are in `api.reference.areas.scheduling` and
-docs/scheduling.md.
+docs/ranking.md.
 """
 
 from placement.engine.numa.host import Losses, Taken
