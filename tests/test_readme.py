@@ -124,6 +124,7 @@ def test_every_relative_link_resolves():
 
 def test_every_page_that_the_source_names_exists():
     files = [ROOT / "Makefile", ROOT / "api-ref/openapi.json", *ROOT.glob("etc/**/*.*")]
+    files = [each for each in files if each.suffix != ".pyc"]
     for folder in ("placement", "benchmarks", "tests"):
         files += (ROOT / folder).rglob("*.py")
     named = {link for file in files for link in _NAMED_PAGE.findall(file.read_text())}

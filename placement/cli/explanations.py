@@ -13,7 +13,11 @@ def lines(explanation: Mapping[str, Any]) -> list[str]:
         found.append(f"{step['hosts_left']:>7}  {one_line(step['constraint'])}{note}")
     found += [one_line(miss) for miss in explanation["near_misses"]]
     if not explanation["fits"] and (ever := explanation["ever_fits"]) is not None:
-        found.append(f"It would {'fit' if ever else 'not fit even'} if nothing were allocated.")
+        found.append(
+            "It would fit if nothing were allocated, and all were enabled and up."
+            if ever
+            else "It would not fit even if nothing were allocated."
+        )
     if words := hint(explanation):
         found.append(words)
     return found

@@ -123,6 +123,7 @@ class CpuIds(TypedDict):
     assigned: dict[str, str]
     assigned_to_others: NotRequired[str]
     offline: list[int]
+    missing: list[int]
 
 
 class Cpus(CpuIds, OfProvider):

@@ -15,6 +15,9 @@ from placement.model.errors import SetupError
 NOT_AN_OPTION = "this line must be `name = value`, a [section], or a comment that begins with #."
 _LIKE_AN_OPTION = re.compile(r"\w+\s*=|\[\w+\]")
 
+# A list's next line may begin with an item such as amqp=WARN, which has no blank before its sign.
+_GOES_ON, _SPACED_OPTION = re.compile(r".*,|\w+\s*="), re.compile(r"\w+\s+=|\[\w+\]")
+
 
 class Entry(NamedTuple):
     """One `name = value`, as it was typed."""
@@ -56,7 +59,7 @@ class Parser(cfg.ConfigParser):
                 yield bare
                 # Not before: the parser stores an option only when it sees the next one's line.
                 self._option_at = number if is_option else self._option_at
-            elif _LIKE_AN_OPTION.match(bare) and not above.endswith((",", "=")):
+            elif (_SPACED_OPTION if _GOES_ON.fullmatch(above) else _LIKE_AN_OPTION).match(bare):
                 self._refuse(number, "this line would continue the value above. Remove its indent.")
             else:
                 yield f" {bare}"

@@ -14,6 +14,7 @@ from placement.conf.syntax import Entry
 from placement.model.errors import SetupError
 
 _COMMENT = re.compile(r"\s[#;][^@]*$")  # before an @, it would be part of a password
+_OF_A_PATH = re.compile(r"(file|dirs?|_append)$")  # other text of a library's may have a #
 _QUOTABLE = re.compile(r"[^@\n]{0,80}")  # a URL or a second line may hold a password
 _KINDS: dict[type, str] = {
     types.Boolean: "true or false",
@@ -85,7 +86,7 @@ def _fault(conf: cfg.ConfigOpts, section: str, option: cfg.Opt, entry: Entry) ->
         return "has a $ that names no other option. Write $$ for a dollar sign."
     except ValueError:
         wanted = _in_words(option.type)
-    if (wanted or is_own) and _COMMENT.search(entry.value):
+    if (wanted or is_own or _OF_A_PATH.search(option.dest)) and _COMMENT.search(entry.value):
         return "has a comment after its value. Give the comment a line of its own."
     if is_own and "\n" in entry.value and not isinstance(option.type, types.List):
         return "goes on in the next line, which is indented. Write it on one line."

@@ -100,7 +100,7 @@ def test_an_offline_cpu_stays_with_its_holder_and_goes_to_no_other(site):
     assert (found["offline"], found["assigned"]) == ([2], {consumer_uuid("job"): "2,6"})
     site.release()
     found = site.admin.get_cpus(uuid_of(NODE1))
-    assert (found["cores"], found["offline"]) == ([[3, 7], [6]], [2])
+    assert (found["cores"], found["offline"], found["missing"]) == ([[3, 7], [6]], [], [2])
     assert claim_cpus(site, "all", 5) == "1,3,5-7"
 
 

@@ -8,6 +8,7 @@ import pytest
 from placement.api.auth.policy import Policy
 from placement.conf import loading, options
 from placement.model.errors import SetupError
+from placement.model.identity import Identity
 from placement.wsgi import assembly, logs
 from tests.support.processes import commands
 
@@ -127,6 +128,8 @@ MALFORMED = {
     "a continued URL": (f"{SECTION}connection = mysql://me:\n  {SECRET}@h/x", 2, "on one line"),
     "an open bracket": (f"[api\nconnection = {URL}", 1, "must end with ]"),
     "one indented option": (f"{SECTION}max_retries = 1\n  connection = {URL}", 3, "its indent"),
+    "one after base64": (f"{SECTION}max_retries = c2Vj==\n  pool_timeout=1", 3, "its indent"),
+    "one after no value": (f"{SECTION}max_retries =\n  pool_timeout = 1", 3, "its indent"),
     "Latin-1": (f"{SECTION}# café\n".encode("latin-1"), 2, "Save the file as UTF-8"),
     "no value": (f"{SECTION}connection_parameters = {SECRET}", 2, "must be as in a=1&b=2"),
 }
@@ -150,6 +153,7 @@ AT_START_UP = {
     "a proxy's flag": ("[oslo_middleware]\nenable_proxy_headers_parsing = 2", "true or false"),
     "a browser's": ("[cors]\nallowed_origin = https://a\nmax_age = 1h", "a whole number"),
     "the policy's": ("[oslo_policy]\nenforce_new_defaults = nope", "true or false"),
+    "a comment after a path": ("[oslo_policy]\npolicy_file = policy.yaml  # ours", "a comment"),
     "a file for a folder": ("[oslo_policy]\npolicy_dirs = placement.conf", "Not a directory"),
     "a plugin": (f"{KEYSTONE}auth_type = pasword", "pasword could not be found"),
     "no scheme": (f"{KEYSTONE}auth_url = 127.0.0.1:5000", "must be a URL"),
@@ -189,6 +193,7 @@ def test_so_is_an_option_of_the_log(tmp_path, line, words):
 
 BAD_POLICIES = {
     "no YAML": ('# ours\n"admin_api": "role:admin', ", line 2: this is not YAML"),
+    "a later line": ('# ours\n"a": "role:a"\n"b": "role:b" or "role:c"', ", line 3: this is not"),
     "a bare @": ("# ours\nadmin_api: @", ", line 2: this is not YAML"),
     "a bare !": ("# ours\nadmin_api: !\n", ", line 2: the rule admin_api is blank"),
     "no rule": ("# ours\nadmin_api:", ", line 2: the rule admin_api is blank"),
@@ -219,6 +224,20 @@ def test_a_policy_as_windows_saves_it_is_read_and_an_unknown_rule_gets_a_warning
 
     assert "boss" in policy.named_roles()
     assert policy.warning == f"{tmp_path}/policy.yaml, line 1: there is no rule absent."
+
+
+def test_a_rule_that_no_route_has_gets_a_warning(tmp_path):
+    (tmp_path / "policy.yaml").write_text('"placement:resource_provider:list": "!"')
+
+    assert Policy(load(tmp_path, "").oslo).warning == (
+        f"{tmp_path}/policy.yaml, line 1: no route has the rule placement:resource_provider:list."
+    )
+
+
+def test_a_policy_file_that_is_left_empty_means_the_default_rules(tmp_path):
+    policy = Policy(load(tmp_path, "[oslo_policy]\npolicy_file =\n").oslo)
+
+    assert policy.is_operator(Identity("ann", ("admin",), "project"))
 
 
 GUNICORN = "gunicorn --bind 127.0.0.1:0 --no-control-socket placement.wsgi.api:application"

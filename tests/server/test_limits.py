@@ -26,6 +26,7 @@ def capped(tmp_path_factory):
     ):
         client = Client(address)
         client.call("POST", "/fleet/apply", FLEET)
+        client.get("/events")  # so that no sweep gives them their positions during a test
         (worker,) = hosts.master(folder).children()
         worker.rlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
         worker.rlimit(resource.RLIMIT_CPU, (MOST_CPU_SECONDS, MOST_CPU_SECONDS))

@@ -2,6 +2,7 @@
 
 import codecs
 import graphlib
+import itertools
 import locale
 import logging
 import os
@@ -19,6 +20,7 @@ from placement.model.errors import SetupError
 
 _SECTION = "oslo_policy"
 _EXAMPLE = 'as in "admin_api": "role:admin"'
+_NOBODY_OR_ALL = 'Write "!" for nobody, or "@" for everyone.'
 _PARSER_LOG = logging.getLogger("oslo_policy._parser")
 
 
@@ -43,6 +45,12 @@ def check(conf: cfg.ConfigOpts, defaults: Mapping[str, str]) -> list[str]:
         for used in uses[name]
         if used not in checks
     ]
+    known = {*defaults, *itertools.chain.from_iterable(uses.values())}
+    warnings += (
+        f"{rule.place}: no route has the rule {name}."
+        for name, rule in rules.items()
+        if name.startswith("placement:") and name not in known
+    )
     return [*_absent_file(conf), *warnings]
 
 
@@ -59,9 +67,9 @@ def _absent_file(conf: cfg.ConfigOpts) -> Iterator[str]:
 
 def _paths(conf: cfg.ConfigOpts) -> Iterator[str]:
     """Yield the files that oslo.policy reads, in its order."""
-    if path := conf.find_file(conf[_SECTION].policy_file):
+    if (name := conf[_SECTION].policy_file) and (path := conf.find_file(name)):
         yield path
-    for folder in filter(None, map(conf.find_file, conf[_SECTION].policy_dirs)):
+    for folder in filter(None, map(conf.find_file, filter(None, conf[_SECTION].policy_dirs))):
         try:
             paths = [os.path.join(folder, e) for e in sorted(os.listdir(folder)) if e[0] != "."]
         except OSError as error:
@@ -77,7 +85,9 @@ def _rules_in(path: str) -> Iterator[tuple[str, _Rule]]:
     try:
         root, values = yaml.compose(text, yaml.SafeLoader), yaml.safe_load(text)
     except (yaml.YAMLError, ValueError) as error:
-        mark = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)
+        # An open quote is at fault where it begins, and anything else where it is met.
+        is_open = "quoted" in (getattr(error, "context", None) or "")
+        mark = getattr(error, "context_mark" if is_open else "problem_mark", None)
         place = text_files.at(path, mark.line + 1) if mark else path
         raise SetupError(f"{place}: this is not YAML. Quote each rule, {_EXAMPLE}.") from error
     if not (root and values):
@@ -88,7 +98,7 @@ def _rules_in(path: str) -> Iterator[tuple[str, _Rule]]:
     for name, value in values.items():
         place = text_files.at(path, lines[name]) if name in lines else path
         if value is None:  # which would allow everyone. So does a ! without quotes.
-            raise SetupError(f'{place}: the rule {name} is blank. Write "!" for nobody, or "@".')
+            raise SetupError(f"{place}: the rule {name} is blank. {_NOBODY_OR_ALL}")
         if not isinstance(value, str | list) or (parsed := _parsed(value)) is None:
             raise SetupError(
                 f"{place}: the rule {name} cannot be understood. It should look like "

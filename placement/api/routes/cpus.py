@@ -41,7 +41,9 @@ def view(
 ) -> Json:
     """Return the CPUs. Those of consumers that the caller may not see are in one nameless list."""
     lists = {uuid: format_cpu_list(ids) for uuid, ids in assigned.items() if sees(uuid)}
-    shown: Json = {"cores": cores, "reserved": reserved, "assigned": lists, "offline": offline}
+    held = {cpu for core in cores for cpu in core}.intersection(offline) if offline else set()
+    shown: Json = {"cores": cores, "reserved": reserved, "assigned": lists, "offline": sorted(held)}
+    shown["missing"] = [cpu for cpu in offline if cpu not in held]
     if hidden := [cpu for uuid, ids in assigned.items() if uuid not in lists for cpu in ids]:
         shown["assigned_to_others"] = format_cpu_list(hidden)
     return shown

@@ -41,7 +41,7 @@ function showConsumers({ consumers, next }, earlier) {
 
 /** Who a consumer is, and what is happening to it. */
 function consumerOf({ uuid, name, hosts, notice, preemptible, moving_to: move, created_at: start, expires_at: end, ...own }) {
-  const facts = [own.consumer_type, `${own.project_id}/${own.user_id}`, `since ${moment(start)}`, end && `until ${moment(end)}`];
+  const facts = [own.consumer_type !== "unknown" && own.consumer_type, `${own.project_id}/${own.user_id}`, `since ${moment(start)}`, end && `until ${moment(end)}`];
   return [
     element("div", { class: "row" },
       name && element("b", {}, name),

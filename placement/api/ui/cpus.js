@@ -28,7 +28,7 @@ function ownerMark(index, attributes = {}, prefix = "") {
   return mark;
 }
 
-function coresOf({ cores, reserved, assigned, assigned_to_others: others = "", offline }, owners) {
+function coresOf({ cores, reserved, assigned, assigned_to_others: others = "", offline, missing }, owners) {
   const taken = new Set(idsIn(others));
   const ownerOf = new Map(
     Object.entries(assigned).flatMap(([uuid, list]) => idsIn(list).map((id) => [id, uuid])),
@@ -36,8 +36,8 @@ function coresOf({ cores, reserved, assigned, assigned_to_others: others = "", o
   const cpu = (id) => {
     const owner = ownerOf.get(id);
     const state = taken.has(id) ? "taken" : reserved.includes(id) ? "reserved" : "free";
-    const isOffline = offline.includes(id);
-    const words = [listed.has(id) && (owner ?? state), isOffline && "offline"];
+    const isOffline = offline.includes(id) || missing.includes(id);
+    const words = [!missing.includes(id) && (owner ?? state), isOffline && "offline"];
     const attributes = { role: "img", title: `CPU ${id}: ${words.filter(Boolean).join(", ")}` };
     const mark = owner
       ? ownerMark(owners.get(owner), attributes, `${id} `)
@@ -45,19 +45,17 @@ function coresOf({ cores, reserved, assigned, assigned_to_others: others = "", o
     mark.classList.toggle("offline", isOffline);
     return mark;
   };
-  const listed = new Set(cores.flat());
-  const apart = offline.filter((id) => !listed.has(id)).map((id) => [id]);
   return element("div", { class: "cores" },
-    [...cores, ...apart].map((threads) => element("div", { class: "core" }, threads.map(cpu))));
+    [...cores, ...missing.map((id) => [id])].map((threads) => element("div", { class: "core" }, threads.map(cpu))));
 }
 
 function cpuLegend(providers) {
   const has = (key) => providers.some(({ cpus }) => cpus?.[key]?.length);
-  return (has("cores") || has("offline")) && element("ul", { class: "legend", "aria-hidden": true },
+  return (has("cores") || has("missing")) && element("ul", { class: "legend", "aria-hidden": true },
     element("li", {}, element("span", { class: "cpu" }, "0"), "free"),
     element("li", {}, element("span", { class: "cpu reserved" }, "0"), "reserved"),
     element("li", {}, ownerMark(0, {}, "0 "), "held by A"),
     has("assigned_to_others") && element("li", {}, element("span", { class: "cpu taken" }, "0"), "taken by others"),
-    has("offline") && element("li", {}, element("span", { class: "cpu offline" }, "0"), "offline"),
+    (has("offline") || has("missing")) && element("li", {}, element("span", { class: "cpu offline" }, "0"), "offline"),
     element("li", {}, "A column is one core."));
 }

@@ -80,11 +80,16 @@ function stepsOf({ steps, fits }) {
       element("span", {}, (step.lower_bound ? "at least " : "") + counted(step.hosts_left, "host")))));
 }
 
+/** What stands between backticks is code. */
+function withCode(text) {
+  return text.split("`").map((part, index) => (index % 2 ? element("code", {}, part) : part));
+}
+
 function explanationOf(explanation) {
   const misses = explanation.near_misses.map((miss) => element("li", {}, miss));
   return element("div", {},
     verdictOf(explanation),
-    explanation.hint && element("p", { class: "notice" }, explanation.hint),
+    explanation.hint && element("p", { class: "notice" }, withCode(explanation.hint)),
     element("div", { id: "plan" }),
     stepsOf(explanation),
     misses.length > 0 && [element("h3", {}, "Near misses"), element("ul", { class: "misses" }, misses)]);

@@ -108,6 +108,15 @@ class FleetView:
     def when_empty(self) -> "FleetView":
         return self._with(window=None, is_empty=True, is_in_service=True)
 
+    def unclaimed(self) -> "FleetView":
+        """Return it as empty as `when_empty` does, but with all that is withheld now."""
+        return self._with(window=None, is_empty=True)
+
+    @property
+    def withholds_parts(self) -> bool:
+        """Whether a host that is offered may lack a device or a sharing provider that it needs."""
+        return bool(self._withheld or (self._may_share and len(self._withheld_roots)))
+
     def in_service(self) -> "FleetView":
         return self._with(is_in_service=True)
 

@@ -46,7 +46,7 @@ def _changes(before: _Fields, after: _Fields, prefix: str = "") -> Iterator[str]
     for key in {**before, **after}:
         old, new = before.get(key), after.get(key)
         if key == "hosts" and before and after and old != new and _is_cut(old, new):
-            had, has = (set(hostlists.expand_stored(each)) for each in (old, new))
+            had, has = (set(hostlists.expand_stored(each)) for each in (str(old), str(new)))
             yield from (f"hosts {each}" for each in _signed(had, has))
         elif before and after and old != new:
             yield f"{prefix}{key} {_shown(old)} -> {_shown(new)}"

@@ -81,6 +81,20 @@ def test_a_refusal_points_to_a_plan_if_the_fleet_has_the_room_in_all(api, sizes,
     assert ["placement plan room" in e.get("hint", "") for e in (claim, dry_run)] == [has_hint] * 2
 
 
+@pytest.mark.parametrize("withheld", [None, "disk", "a:nic"])
+def test_no_hint_is_given_if_a_part_or_a_shared_disk_that_it_needs_is_withheld(api, withheld):
+    api.provider("disk", traits=["MISC_SHARES_VIA_AGGREGATE"], aggregates=["nfs"], DISK_GB=9)
+    fill(api, a=[4], b=[4])
+    api.replace("a", "aggregates", [uuid_of("nfs")])
+    api.provider("a:nic", "a", SRIOV_NET_VF=1)
+    if withheld:
+        api.set_enabled(withheld, False)
+
+    why = no_fit(api, {"PGPU": 8, "DISK_GB": 1, "SRIOV_NET_VF": 1}, ["job"])
+
+    assert (why["ever_fits"], "plan room" in why.get("hint", "")) == (True, not withheld)
+
+
 def test_no_hint_is_given_for_what_no_host_could_hold(api):
     fill(api, a=[1], b=[1])
 

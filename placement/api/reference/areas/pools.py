@@ -55,7 +55,8 @@ area = Area(
         "waiting": "Hosts that must be drained before a change applies, each with the reason.",
         "similar_hosts": "Hosts in no pool whose names differ from a listed one only in case or by "
         "a domain, each with that listed name. They are not in the pool.",
-        "offline": "Ids that have gone offline. One is in `cores` only while a consumer has it.",
+        "offline": "Ids that have gone offline, and that a consumer still holds.",
+        "missing": "The other ids that have gone offline, which are in no core.",
         "cores": "The ids of each core's threads. None means that claims get no ids.",
         "reserved": "Ids that are never given out.",
         "assigned": "The kernel cpu list of each consumer.",
@@ -91,6 +92,7 @@ CPU_IDS = {
     "assigned": keyed(CONSUMER_UUID, text("4,28")),
     "assigned_to_others": optional(text("5,29")),
     "offline": array(count(28)),
+    "missing": array(count(29)),
 }
 _CPUS = record(**CPU_IDS, resource_provider_generation=GENERATION)
 

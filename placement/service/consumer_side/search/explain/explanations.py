@@ -90,7 +90,13 @@ def _has_room_in_all(outcome: choosing.Outcome) -> bool:
     count, hosts = max(1, len(request.consumers)), view.suitable(view.offered())
     free = {name: view.table.totals[name].free.sum(where=hosts) for name in view.needs}
     is_enough = all(free[name] >= count * need.in_all for name, need in view.needs.items())
-    return is_enough and bool(view.able().any())
+    if not (is_enough and view.able().any()):
+        return False
+    with suppress(LimitExceeded):  # no move brings back what is withheld
+        return (
+            not view.withholds_parts or choosing.choose_again(outcome, view.unclaimed()).is_complete
+        )
+    return False
 
 
 def require_quota(
