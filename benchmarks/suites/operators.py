@@ -39,7 +39,8 @@ def run(lab: Lab) -> Iterator[Row]:
         yield timed("`tree`", hosts, "tree")
         yield timed("`export`", hosts, "export")
         (folder / "output").rename(folder / "fleet.yaml")
-        yield timed("`apply` that changes nothing", hosts, "apply", "fleet.yaml")
+        yield timed("`apply` of that export", hosts, "apply", "fleet.yaml")
+        yield timed("The same `apply` again", hosts, "apply", "fleet.yaml")
         for label, trees in {
             "alike": [_tree(f"alike[1-{new}]", 65_536)],
             "all different": [_tree(f"unlike{n}", 65_536 + n) for n in range(new)],

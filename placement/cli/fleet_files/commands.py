@@ -1,6 +1,7 @@
 """The `placement export` and `placement apply` commands. They import YAML only when they run."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -55,12 +56,16 @@ class FileCommand(ClientCommand):
     def read(
         self, arguments: argparse.Namespace, parse: Callable[[bytes], "RequestFile"]
     ) -> "RequestFile":
+        # Scanning a large file's nodes for cycles would take longer than parsing it.
+        gc.disable()
         try:
             content = _read(arguments.file)
             with _busy("Reading the file", self.app.stderr):
                 return parse(content)
         except Invalid as error:
             raise Invalid(f"{arguments.file}: {error}") from error
+        finally:
+            gc.enable()
 
     def apply(
         self, arguments: argparse.Namespace, file: "RequestFile", *, prune: bool = False

@@ -11,7 +11,7 @@ from placement.db import closing, locks, tables
 from placement.db.connection.combining import run_together
 from placement.db.search.bookings import bookings_on
 from placement.db.sql import conditions
-from placement.db.sql.batches import KEYS, rows_for
+from placement.db.sql.batches import KEYS, batches, rows_for
 from placement.db.tables import (
     allocations,
     consumers,
@@ -50,6 +50,7 @@ _BOOKED_CLAIMS = (
     .where(allocations.c.provider_id.in_(KEYS), consumers.c.reservation.is_not(None))
 )
 _SHARDS_OF_TREES = sa.select(*trees.c["id", "shard"])
+_TOTALS = sa.select(*trees.c["id", "totals", "fingerprint"]).where(trees.c.id.in_(KEYS))
 _SUMMANDS = sa.union_all(
     sa.select(*trees.c["id", "tree_revision"]),
     sa.select(tables.shards.c.id, -tables.shards.c.checksum),
@@ -210,9 +211,11 @@ def _claimable(connection: sa.Connection, provider_id: int) -> int:
 
 def check_totals(connection: sa.Connection) -> Iterator[Difference]:
     """Yield the differences in each tree's totals and fingerprint."""
-    stored = {row.id: row for row in connection.execute(sa.select(trees))}
-    for tree in load_trees(connection, sorted(stored)):
-        row, name = stored[tree.root.id], tree.root.name
-        lock = functools.partial(locks.lock_trees, root_ids=[row.id])  # the commit does the rest
-        if (row.totals, row.fingerprint) != (totals := totals_of(tree), fingerprint_of(totals)):
-            yield Difference(f"{name}: its totals or its fingerprint in trees are outdated", lock)
+    for root_ids in batches(connection.scalars(sa.select(trees.c.id).order_by(trees.c.id))):
+        stored = {row.id: row for row in rows_for(connection, _TOTALS, root_ids)}
+        for tree in load_trees(connection, root_ids):
+            row, totals = stored[tree.root.id], totals_of(tree)
+            if (row.totals, row.fingerprint) != (totals, fingerprint_of(totals)):
+                words = f"{tree.root.name}: its totals or its fingerprint in trees are outdated"
+                # The commit stores them anew for each tree that is locked.
+                yield Difference(words, functools.partial(locks.lock_trees, root_ids=[row.id]))

@@ -58,8 +58,9 @@ def bulk_hosts(
 
     The deepest host, and any with a uuid in use, are left for `providers.create` to check.
     """
-    taken = _taken(connection, [each.uuid for each in described if each.uuid])
-    excluded = {each.host for each in described if each.name in existing or each.uuid in taken}
+    excluded = {each.host for each in described if each.name in existing}
+    taken = _taken(connection, [e.uuid for e in described if e.uuid and e.host not in excluded])
+    excluded |= {each.host for each in described if each.uuid in taken}
     rest = [each for each in described if each.host not in excluded]
     deepest = max(reversed(rest), key=lambda each: each.depth, default=None)
     return {each.host for each in rest if deepest and each.host != deepest.host}
