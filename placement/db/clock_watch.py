@@ -13,7 +13,7 @@ from placement.db.connection.database import Database
 from placement.db.sql import own_clock
 from placement.db.sql.availability import LEASE_HAS_EXPIRED, is_down
 from placement.db.sql.batches import KEYS, key_rows
-from placement.db.sql.conditions import Condition
+from placement.db.sql.conditions import Condition, by_row
 from placement.db.sql.dialects import DATABASE_MS, LATEST_MS
 from placement.db.sql.lease_times import RENEWED, WINDOW_END, earlier
 from placement.db.sql.own_clock import TOLERANCE_MS
@@ -117,6 +117,7 @@ def _update(
 ) -> None:
     """Update the rows in batches, so that few are locked at a time, and usually none."""
     keys = database.read_autocommit(lambda each: each.scalars(sa.select(key).where(which)).all())
-    update = sa.update(key.table).where(key.in_(KEYS), which).ordered_values(*values.items())
+    still = sa.update(key.table).where(key.in_(KEYS), by_row(which))
+    update = still.ordered_values(*values.items())
     for row in key_rows(sorted(keys)):
         database.write_as_consumer(lambda each, row: each.execute(update, row), row)

@@ -9,9 +9,9 @@ from cachetools import LRUCache
 
 from placement.db.connection.driver import Prepared
 from placement.db.search.facts import flag
-from placement.db.sql.availability import IS_PREEMPTIBLE, IS_PREEMPTIBLE_BY_ROW
+from placement.db.sql.availability import IS_PREEMPTIBLE
 from placement.db.sql.batches import BATCH_SIZE, KEYS
-from placement.db.sql.conditions import TRAITS, ZERO
+from placement.db.sql.conditions import TRAITS, ZERO, by_row
 from placement.db.sql.id_lists import ids_in, listed
 from placement.db.tables import allocations, consumers, inventories, providers
 from placement.model.names import NUMA_ROOT
@@ -38,7 +38,7 @@ _ROWS = {
 _IDS = Prepared(sa.select(listed(consumers.c.id)).where(IS_PREEMPTIBLE))
 _OF_IDS = {key: Prepared(each.where(consumers.c.id.in_(KEYS))) for key, each in _ROWS.items()}
 _IN_TREES = {
-    key: Prepared(each.where(IS_PREEMPTIBLE_BY_ROW, _own.root_id.in_(KEYS)))
+    key: Prepared(each.where(by_row(IS_PREEMPTIBLE), _own.root_id.in_(KEYS)))
     for key, each in _ROWS.items()
 }
 _is_numa_node = flag(TRAITS.on_provider(providers.c.id, [NUMA_ROOT]))

@@ -28,8 +28,6 @@ LEASE_HAS_EXPIRED = consumers.c.expires_at <= EARLIEST_MS
 # The second condition would do, but only the first has an index.
 IS_MOVING = consumers.c.moved_at.is_not(None) & consumers.c.move.is_not(None)
 IS_PREEMPTIBLE = consumers.c.preemptible == sa.true()
-# The same, but a planner cannot take its index, which would lead through all such claims.
-IS_PREEMPTIBLE_BY_ROW = sa.func.coalesce(consumers.c.preemptible, sa.false()) == sa.true()
 HAS_COPIES = reservations.c.ended == sa.false()
 RESERVATION_HAS_EXPIRED = HAS_COPIES & (reservations.c.ends_at <= EARLIEST_MS)
 HOLD_HAS_EXPIRED = holds.c.expires_at <= EARLIEST_MS

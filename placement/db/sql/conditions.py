@@ -44,6 +44,14 @@ def using(index: sa.Index, source: sa.FromClause, rows: sa.Select[Any]) -> sa.Se
     return rows.with_hint(source, f"FORCE INDEX ({index.name})", "mysql")
 
 
+def by_row(condition: Condition) -> Condition:
+    """Return the condition in a form that no index serves, for a statement with a narrower key.
+
+    A planner that misjudges it would lead each batch of keys through all the rows that meet it.
+    """
+    return sa.func.coalesce(condition, sa.false()) == sa.true()
+
+
 class Lookup:
     """How a rule finds the rows of one provider or tree: by a probe. `sets` has the other way.
 

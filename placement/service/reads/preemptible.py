@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from placement.db.connection.driver import Prepared
-from placement.db.sql.availability import IS_PREEMPTIBLE, IS_PREEMPTIBLE_BY_ROW
+from placement.db.sql.availability import IS_PREEMPTIBLE
 from placement.db.sql.batches import KEYS
-from placement.db.sql.conditions import probe
+from placement.db.sql.conditions import by_row, probe
 from placement.db.sql.id_lists import ids_in, listed
 from placement.db.tables import allocations, consumers, holds, inventories
 from placement.model.search.host_table import Ints
@@ -37,7 +37,7 @@ _IN_TREES = Prepared(
     sa.select(inventories.c.root_id, *consumers.c["id", "uuid", "gang", "hold"])
     .add_columns(*allocations.c["provider_id", "resource_class", "amount"])
     .select_from(_source)
-    .where(inventories.c.root_id.in_(KEYS), IS_PREEMPTIBLE_BY_ROW, ~_is_counted_on)
+    .where(inventories.c.root_id.in_(KEYS), by_row(IS_PREEMPTIBLE), ~_is_counted_on)
 )
 _in_gangs = consumers.c.gang.in_(KEYS), consumers.c.gang.is_not(None)
 _GANGS = Prepared(

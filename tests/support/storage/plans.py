@@ -51,13 +51,18 @@ def fleet_wide(statement):
 
     Only the few rows of sharing providers may be found so.
     """
+    return {
+        alias: keys
+        for alias, keys in searches(statement)
+        if _OF_A_TREE.fullmatch(alias) and not _NARROWS.search(keys)
+    }
+
+
+def searches(statement):
+    """Return each step that searches an index, as its alias and the columns that it goes by."""
     steps = {"sqlite": _sqlite_keys, "postgresql": _postgresql_keys, "mysql": _mysql_keys}
     with _connected(statement) as connection:
-        return {
-            alias: keys
-            for alias, keys in steps[statement.engine.name](connection, statement)
-            if _OF_A_TREE.fullmatch(alias) and not _NARROWS.search(keys)
-        }
+        return list(steps[statement.engine.name](connection, statement))
 
 
 _OF_A_TREE = re.compile(r"(inventor(y|ies)|also|trait|membership|link|state|sharing_member)(_\d+)?")

@@ -22,7 +22,7 @@ from placement.db.sql.availability import (
     RESERVATION_HAS_EXPIRED,
 )
 from placement.db.sql.batches import KEYS, batches, rows_for
-from placement.db.sql.conditions import ONE, ZERO
+from placement.db.sql.conditions import ONE, ZERO, by_row
 from placement.db.tables import (
     allocations,
     bookings,
@@ -54,7 +54,7 @@ _EXPIRED = Prepared(
 _OF_LEASES = Prepared(
     sa.select(*consumers.c["uuid", "reservation"], *_place)
     .select_from(consumers.join(allocations).join(inventories))
-    .where(LEASE_HAS_EXPIRED, consumers.c.uuid.in_(KEYS))
+    .where(consumers.c.uuid.in_(KEYS), by_row(LEASE_HAS_EXPIRED))
 )
 _OF_RESERVATIONS = Prepared(
     sa.select(sa.null(), bookings.c.reservation, *_place)
@@ -67,7 +67,7 @@ _OF_HOLDS = Prepared(
     .where(hold_amounts.c.hold.in_(KEYS))
 )
 _STILL_EXPIRED = sa.select(reservations.c.uuid).where(
-    reservations.c.uuid.in_(KEYS), RESERVATION_HAS_EXPIRED
+    reservations.c.uuid.in_(KEYS), by_row(RESERVATION_HAS_EXPIRED)
 )
 
 
