@@ -86,9 +86,10 @@ def _fault(conf: cfg.ConfigOpts, section: str, option: cfg.Opt, entry: Entry) ->
         return "has a $ that names no other option. Write $$ for a dollar sign."
     except ValueError:
         wanted = _in_words(option.type)
-    if (wanted or is_own or _OF_A_PATH.search(option.dest)) and _COMMENT.search(entry.value):
+    is_plain = is_own or _OF_A_PATH.search(option.dest)
+    if (wanted or is_plain) and _COMMENT.search(entry.value):
         return "has a comment after its value. Give the comment a line of its own."
-    if is_own and "\n" in entry.value and not isinstance(option.type, types.List):
+    if is_plain and "\n" in entry.value and not isinstance(option.type, types.List):
         return "goes on in the next line, which is indented. Write it on one line."
     if not wanted:
         return None

@@ -178,6 +178,7 @@ def test_what_start_up_finds_is_named_too(tmp_path, text, words):
     ("line", "words"),
     [
         ("debug = loud", "must be true or false"),
+        ("log_file =\n  debug=true", "on one line"),
         ("log_dir = $absent/log", "Write $$"),
         ("max_logfile_count = all", "must be a whole number"),
         ("log_rotation_type = daily", "must be one of"),
@@ -194,6 +195,7 @@ def test_so_is_an_option_of_the_log(tmp_path, line, words):
 BAD_POLICIES = {
     "no YAML": ('# ours\n"admin_api": "role:admin', ", line 2: this is not YAML"),
     "a later line": ('# ours\n"a": "role:a"\n"b": "role:b" or "role:c"', ", line 3: this is not"),
+    "no colon": ('"a": "role:a"\n"b" "role:b"\n\n# ours\n"c": "@"', ", line 2: this is not YAML"),
     "a bare @": ("# ours\nadmin_api: @", ", line 2: this is not YAML"),
     "a bare !": ("# ours\nadmin_api: !\n", ", line 2: the rule admin_api is blank"),
     "no rule": ("# ours\nadmin_api:", ", line 2: the rule admin_api is blank"),
@@ -234,10 +236,12 @@ def test_a_rule_that_no_route_has_gets_a_warning(tmp_path):
     )
 
 
-def test_a_policy_file_that_is_left_empty_means_the_default_rules(tmp_path):
-    policy = Policy(load(tmp_path, "[oslo_policy]\npolicy_file =\n").oslo)
+@pytest.mark.parametrize("option", ["policy_file", "policy_dirs"])
+def test_a_policy_path_that_is_left_empty_means_the_default_rules(tmp_path, caplog, option):
+    policy = Policy(load(tmp_path, f"[oslo_policy]\n{option} =\n").oslo)
 
     assert policy.is_operator(Identity("ann", ("admin",), "project"))
+    assert caplog.text == ""
 
 
 GUNICORN = "gunicorn --bind 127.0.0.1:0 --no-control-socket placement.wsgi.api:application"

@@ -82,7 +82,7 @@ class Policy:
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         rules = default_rules()
         with values.checked(conf):
-            self._enforcer = policy.Enforcer(conf)
+            self._enforcer = policy_files.enforcer(conf)
             warnings = policy_files.check(conf, {each.name: each.check_str for each in rules})
             self._enforcer.suppress_default_change_warnings = True
             self._enforcer.register_defaults(rules)

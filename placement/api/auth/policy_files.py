@@ -29,6 +29,14 @@ class _Rule(NamedTuple):
     check: str
 
 
+def enforcer(conf: cfg.ConfigOpts) -> policy.Enforcer:
+    """Return an enforcer that skips blank paths, which would name the configuration's folder."""
+    made = policy.Enforcer(conf)
+    made.policy_file = made.policy_file or os.devnull
+    conf.set_override("policy_dirs", list(filter(None, conf[_SECTION].policy_dirs)), _SECTION)
+    return made
+
+
 def check(conf: cfg.ConfigOpts, defaults: Mapping[str, str]) -> list[str]:
     """Return warnings about the policy files, or raise SetupError for one that cannot be used."""
     rules = {name: rule for path in _paths(conf) for name, rule in _rules_in(path)}
@@ -69,7 +77,7 @@ def _paths(conf: cfg.ConfigOpts) -> Iterator[str]:
     """Yield the files that oslo.policy reads, in its order."""
     if (name := conf[_SECTION].policy_file) and (path := conf.find_file(name)):
         yield path
-    for folder in filter(None, map(conf.find_file, filter(None, conf[_SECTION].policy_dirs))):
+    for folder in filter(None, map(conf.find_file, conf[_SECTION].policy_dirs)):
         try:
             paths = [os.path.join(folder, e) for e in sorted(os.listdir(folder)) if e[0] != "."]
         except OSError as error:
@@ -85,8 +93,8 @@ def _rules_in(path: str) -> Iterator[tuple[str, _Rule]]:
     try:
         root, values = yaml.compose(text, yaml.SafeLoader), yaml.safe_load(text)
     except (yaml.YAMLError, ValueError) as error:
-        # An open quote is at fault where it begins, and anything else where it is met.
-        is_open = "quoted" in (getattr(error, "context", None) or "")
+        # An open quote or a name without its colon is at fault where it begins.
+        is_open = re.search("quoted|simple key", getattr(error, "context", None) or "")
         mark = getattr(error, "context_mark" if is_open else "problem_mark", None)
         place = text_files.at(path, mark.line + 1) if mark else path
         raise SetupError(f"{place}: this is not YAML. Quote each rule, {_EXAMPLE}.") from error

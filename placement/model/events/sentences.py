@@ -47,7 +47,7 @@ def _changes(before: _Fields, after: _Fields, prefix: str = "") -> Iterator[str]
         old, new = before.get(key), after.get(key)
         if key == "hosts" and before and after and old != new and _is_cut(old, new):
             had, has = (set(hostlists.expand_stored(each)) for each in (str(old), str(new)))
-            yield from (f"hosts {each}" for each in _signed(had, has))
+            yield from [f"hosts {e}" for e in _signed(had, has)] or ["the same hosts, listed anew"]
         elif before and after and old != new:
             yield f"{prefix}{key} {_shown(old)} -> {_shown(new)}"
         elif not (before and after) and (only := new if after else old) not in (None, []):

@@ -284,6 +284,8 @@ def test_a_change_to_a_long_host_list_names_those_that_join_and_leave(api, log):
         api.put(path, more | {"hosts": f"host,{hosts},new[1-2]"}, expect=200)
 
         assert log.sentences()[-1].endswith("by admin: hosts +new1, +new2; hosts -old.")
+        api.put(path, more | {"hosts": f"new[1-2],host,{hosts}"}, expect=200)
+        assert log.sentences()[-1].endswith("by admin: the same hosts, listed anew.")
 
 
 def test_a_token_is_in_no_event_and_only_operators_hear_of_it(api, database, log):
