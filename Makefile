@@ -75,7 +75,7 @@ test-oldest: $(INSTALLED)
 		--extra postgresql --extra mysql --extra keystone --extra kubernetes --extra openstack setup.cfg
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-oldest \
 		--constraints .venv-oldest/pins --editable '.[dev]'
-	.venv-oldest/bin/pytest $(ARGS)
+	.venv-oldest/bin/pytest --numprocesses auto --dist worksteal $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

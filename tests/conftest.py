@@ -8,6 +8,7 @@ server on which the tests may create databases.
 import contextlib
 import gc
 import logging
+import signal
 
 import pytest
 
@@ -27,6 +28,8 @@ def pytest_configure():
         raise pytest.UsageError(f"PLACEMENT_TEST_ENGINE must be one of {databases.ENGINES}.")
     # At Python's default of 700, collecting garbage takes a tenth of the tests' own CPU time.
     gc.set_threshold(50_000)
+    # A run that was started in the background ignores SIGINT, and would pass that on to programs.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():

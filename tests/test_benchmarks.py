@@ -252,7 +252,7 @@ def test_heartbeats(run):
 
 
 def test_operators(run):
-    assert run("operators", 0.001, "Hosts") == [(5,), (5,), (5,), (4,), (4,)]
+    assert run("operators", 0.001, "Hosts") == [(5,)] * 4 + [(4,)] * 2
 
 
 def test_size(run):

@@ -102,6 +102,8 @@ def sdk(url):
         load_yaml_config=False,
         load_envvars=False,
     ) as connection:
+        if not hasattr(connection.placement, "allocation_candidates"):
+            pytest.skip("this openstacksdk is too old to have the calls that are tested")
         yield connection.placement
 
 

@@ -242,10 +242,8 @@ def started(gateway, tmp_path):
 
     def start(script, line=MOVE):
         settings = {"PLACEMENT_URL": gateway.url, "PLACEMENT_TOKEN": "admin"}
-        # A test run that was started in the background ignores SIGINT, and would pass that on.
-        placement = "env", "--default-signal", commands.BIN / "placement"
         process = subprocess.Popen(
-            [*placement, *line.split(), "-f", "json", "--exec", script],
+            [commands.BIN / "placement", *line.split(), "-f", "json", "--exec", script],
             env=commands.environment(tmp_path) | settings,
             text=True,
             start_new_session=True,

@@ -232,7 +232,7 @@ def test_a_tenants_job_is_its_projects_and_outlasts_a_rotation(start, client, ga
 
     token.write_text("new:lab\n")
     gateway.revoked = {"old:lab"}
-    wait_until(lambda: sum("new:lab" in str(each.headers) for each in gateway.requests) >= 4)
+    wait_until(lambda: sum("new:lab" in each.headers.values() for each in gateway.requests) >= 4)
 
     assert finish(process, "\n") == (0, "", "")
     gateway.roles = "admin"

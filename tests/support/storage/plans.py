@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from placement.db import tables
 from placement.db.connection import engines
 from tests.support.storage.databases import on_each_statement
 
@@ -119,8 +120,15 @@ def _sqlite(connection, statement):
 def _mariadb(connection, statement):
     for step in connection.exec_driver_sql(f"EXPLAIN {statement.text}", statement.parameters):
         stored = step.select_type != "INSERT" and not (step.table or "<").startswith("<")
-        if stored and step.type in ("ALL", "index"):
+        if stored and step.type in ("ALL", "index") and not _is_tiny(connection, step):
             yield step.table, str(step)
+
+
+def _is_tiny(connection, step):
+    """Return whether a step has an index, and under two rows. MySQL then scans the index."""
+    if step.possible_keys is None or step.table not in tables.metadata.tables:
+        return False
+    return connection.exec_driver_sql(f"SELECT count(*) FROM {step.table}").scalar() < 2
 
 
 _LEADING_COLUMNS = """
